@@ -1,0 +1,36 @@
+# sluice_library(NAME SOURCES ... USES ...): the static library sluice_NAME, for one folder.
+function(sluice_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  add_library(sluice_${name} STATIC ${ARG_SOURCES})
+  target_include_directories(sluice_${name} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(sluice_${name} PUBLIC ${ARG_USES})
+  if(SLUICE_LTO)
+    # Fat objects, so that tests link quickly without it.
+    target_compile_options(sluice_${name} PRIVATE -flto -ffat-lto-objects)
+  endif()
+endfunction()
+
+# sluice_optimise(TARGET): inline across folders when linking a binary that carries the data path.
+function(sluice_optimise target)
+  if(SLUICE_LTO)
+    target_compile_options(${target} PRIVATE -flto)
+    target_link_options(${target} PRIVATE -flto=auto)
+  endif()
+endfunction()
+add_link_options(-fno-lto)
+
+# sluice_test(NAME SOURCES ... USES ... [LABEL quick|system]): the GoogleTest program NAME_test.
+# Quick tests need no privileges and take under a minute together; system tests are the rest.
+function(sluice_test name)
+  cmake_parse_arguments(ARG "" "LABEL" "SOURCES;USES" ${ARGN})
+  if(NOT ARG_LABEL)
+    set(ARG_LABEL quick)
+  endif()
+  add_executable(${name}_test ${ARG_SOURCES})
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${name}_test PRIVATE ${ARG_USES} GTest::gmock GTest::gtest_main)
+  # Tests spend their time in the libraries, and compile in half the time like this.
+  target_compile_options(${name}_test PRIVATE -Og)
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 180)
+endfunction()

@@ -1,0 +1,3 @@
+sluice_library(core
+  SOURCES bytes.cpp error.cpp fd.cpp idler.cpp locator.cpp log.cpp net_address.cpp
+  USES fmt::fmt spdlog::spdlog absl::strings PkgConfig::sodium Threads::Threads)

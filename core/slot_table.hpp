@@ -1,0 +1,124 @@
+// A table of reusable slots, named by ids that carry a generation so that a stale id finds nothing.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <vector>
+
+namespace sluice {
+
+// Ids are 64-bit enums: the slot's index below, its generation above. Zero is never an id.
+template <class Id>
+constexpr std::uint32_t index_of(Id id) {
+  return static_cast<std::uint32_t>(static_cast<std::uint64_t>(id));
+}
+
+// Values never move, so references stay good while the table grows.
+template <class Id, class T>
+class SlotTable {
+ public:
+  explicit SlotTable(std::uint32_t first_generation = 0) : first_generation_(first_generation & ~1U) {}
+  SlotTable(const SlotTable&) = delete;
+  SlotTable& operator=(const SlotTable&) = delete;
+  SlotTable(SlotTable&&) = delete;
+  SlotTable& operator=(SlotTable&&) = delete;
+  ~SlotTable() {
+    for_each([](Id, T& value) { value.~T(); });
+  }
+
+  struct Entry {
+    Id id;
+    T& value;
+  };
+
+  template <class... Args>
+  Entry emplace(Args&&... args) {
+    if (free_ == none) grow();
+    const std::uint32_t index = free_;
+    Slot& slot = slot_at(index);
+    if constexpr (sizeof...(Args) == 0) {
+      new (slot.storage.data()) T;
+    } else {
+      new (slot.storage.data()) T{std::forward<Args>(args)...};
+    }
+    free_ = slot.next_free;
+    ++slot.generation;
+    ++size_;
+    return {make_id(index, slot.generation), slot.value()};
+  }
+
+  // `id` must be live.
+  void erase(Id id) {
+    Slot& slot = slot_at(index_of(id));
+    slot.value().~T();
+    ++slot.generation;
+    slot.next_free = free_;
+    free_ = index_of(id);
+    --size_;
+  }
+
+  // Safe for any bits at all.
+  [[nodiscard]] T* find(Id id) const {
+    if (index_of(id) >= capacity_) return nullptr;
+    Slot& slot = slot_at(index_of(id));
+    return slot.live() && make_id(index_of(id), slot.generation) == id ? &slot.value() : nullptr;
+  }
+
+  // The slot must be live.
+  [[nodiscard]] T& at(std::uint32_t index) const { return slot_at(index).value(); }
+  [[nodiscard]] T& operator[](Id id) const { return at(index_of(id)); }
+  [[nodiscard]] Id id_at(std::uint32_t index) const { return make_id(index, slot_at(index).generation); }
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  // `visit(id, value)` may erase any entry.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (std::uint32_t index = 0; index < capacity_; ++index) {
+      if (slot_at(index).live()) visit(id_at(index), at(index));
+    }
+  }
+
+ private:
+  static constexpr std::uint32_t none = ~std::uint32_t{0};
+  static constexpr std::uint32_t page_slots = 64;
+
+  struct Slot {
+    std::uint32_t generation;  // odd while live
+    std::uint32_t next_free;
+    alignas(T) std::array<std::byte, sizeof(T)> storage;
+
+    [[nodiscard]] bool live() const { return (generation & 1U) != 0; }
+    T& value() { return *std::launder(reinterpret_cast<T*>(storage.data())); }
+  };
+  using Page = std::array<Slot, page_slots>;
+
+  static Id make_id(std::uint32_t index, std::uint32_t generation) {
+    return Id{std::uint64_t{generation} << 32U | index};
+  }
+
+  [[nodiscard]] Slot& slot_at(std::uint32_t index) const {
+    return (*pages_[index / page_slots])[index % page_slots];
+  }
+
+  [[gnu::noinline]] void grow() {
+    pages_.push_back(std::make_unique<Page>());
+    capacity_ += page_slots;
+    for (std::uint32_t index = capacity_; index-- > capacity_ - page_slots;) {
+      slot_at(index).generation = first_generation_;
+      slot_at(index).next_free = free_;
+      free_ = index;
+    }
+  }
+
+  std::vector<std::unique_ptr<Page>> pages_;
+  std::uint32_t capacity_ = 0;
+  std::uint32_t free_ = none;
+  std::uint32_t size_ = 0;
+  std::uint32_t first_generation_;
+};
+
+}  // namespace sluice

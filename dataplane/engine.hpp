@@ -1,0 +1,84 @@
+// The engine: reliable channels over unreliable rails. One thread owns it. It makes no system call and
+// reads no clock: time comes from its caller, and frames from its drivers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/channel.hpp"
+#include "core/time.hpp"
+#include "dataplane/control.hpp"
+#include "dataplane/wire/config.hpp"
+#include "dataplane/wire/counters.hpp"
+#include "hw/driver.hpp"
+
+namespace sluice::dataplane {
+
+// The channel, sink and push calls are those of core/route.hpp, except that nothing leaves before the
+// next `poll` or `flush`. Channel ids must be live; the engine does not ask whose they are.
+class Engine {
+ public:
+  Engine(const EngineConfig& config, std::span<hw::Driver* const> rails);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  Engine(Engine&&) = delete;
+  Engine& operator=(Engine&&) = delete;
+  ~Engine();
+
+  // One pass. Returns the work done, so that the host can choose to yield or sleep.
+  std::size_t poll(Instant now);
+  // Only the sending half of that. It calls no listener.
+  std::size_t flush(Instant now);
+  // Sends the acknowledgements that were waiting for company, and adds the rails' descriptors. Returns
+  // when to poll again regardless.
+  Instant prepare_sleep(Instant now, std::vector<int>& descriptors);
+
+  // The host carries these to the Handshaker, clears them, and brings its decisions back. `apply` may
+  // call listeners.
+  std::vector<Question>& questions();
+  void apply(const Decision& decision, Instant now);
+
+  PortId attach(EndpointId id, const Secret& secret, ChannelListener& listener);
+  // Closes the port's channels with `cause` and frees its names. The listener is not called again.
+  void detach(PortId port, Errc cause);
+  // The listener has room again after `deliver` took less than it was offered. Acts at the next poll.
+  void resume(PortId port);
+  [[nodiscard]] Locator locator(PortId port) const;
+
+  void publish(PortId port, std::string_view name, std::string_view token, Cookie cookie);
+  void unpublish(PortId port, std::string_view name);
+  void lookup(PortId port, NetAddress node, std::string_view name, std::string_view token, Duration patience,
+              Cookie cookie);
+
+  ChannelId open(PortId port, const Locator& peer);
+  void close(ChannelId channel, Errc cause);
+  [[nodiscard]] RailIndex rail_of(ChannelId channel) const;
+
+  // Null when the channel would hold more than send_queue_bytes that are not yet `freed`.
+  std::byte* reserve(ChannelId channel, std::size_t size);
+  void commit(ChannelId channel, std::size_t size);
+
+  SinkId open_sink(ChannelId channel, MutableBytes buffer, Cookie cookie);
+  void close_sink(SinkId sink);
+  PushId push(ChannelId channel, SinkId sink, std::uint64_t offset, Bytes bytes, Cookie cookie);
+  void cancel_push(PushId push);
+
+  // No closed channel is still delivering; and why one could not, if that has happened.
+  [[nodiscard]] bool drained() const;
+  [[nodiscard]] Errc drain_error() const;
+  // Drops every connection, and asks the handshaker to tell the peers. It may call listeners.
+  void shut_down();
+
+  [[nodiscard]] const EngineCounters& counters() const;
+  [[nodiscard]] const FrameCounters& counters(RailIndex rail) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace sluice::dataplane

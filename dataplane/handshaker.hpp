@@ -1,0 +1,44 @@
+// Connection set-up and the name service, as a state machine with no I/O. One thread owns it: a
+// daemon's management thread, or the one that polls an embedded engine.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/time.hpp"
+#include "dataplane/control.hpp"
+#include "dataplane/wire/config.hpp"
+#include "hw/driver.hpp"
+
+namespace sluice::dataplane {
+
+class Connector;
+class NameService;
+
+class Handshaker {
+ public:
+  // The same configuration and rails as its engine's. It only reads the rails' descriptions, and only here.
+  Handshaker(const EngineConfig& config, std::span<hw::Driver* const> rails);
+  Handshaker(const Handshaker&) = delete;
+  Handshaker& operator=(const Handshaker&) = delete;
+  Handshaker(Handshaker&&) = delete;
+  Handshaker& operator=(Handshaker&&) = delete;
+  ~Handshaker();
+
+  void handle(const Question& question, Instant now);
+
+  // Repeats what went unanswered. Call it once `next_deadline` has passed.
+  void expire(Instant now);
+  [[nodiscard]] Instant next_deadline() const;
+
+  // The host carries these to Engine::apply, and clears them.
+  std::vector<Decision>& decisions() { return decisions_; }
+
+ private:
+  std::vector<Decision> decisions_;
+  std::unique_ptr<Connector> connector_;
+  std::unique_ptr<NameService> names_;
+};
+
+}  // namespace sluice::dataplane

@@ -1,0 +1,103 @@
+// An endpoint sends and receives reliable tagged messages. Any thread may call it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "sluice/address.hpp"
+#include "sluice/buffer.hpp"
+#include "sluice/export.hpp"
+#include "sluice/memory.hpp"
+#include "sluice/options.hpp"
+#include "sluice/request.hpp"
+#include "sluice/statistics.hpp"
+#include "sluice/status.hpp"
+#include "sluice/types.hpp"
+
+namespace sluice {
+
+// Messages from one peer match in the order sent, and receives in the order posted.
+class SLUICE_API Endpoint {
+ public:
+  // The largest message that try_send takes.
+  static constexpr std::size_t try_send_limit = 4096;
+
+  explicit Endpoint(const Options& options = {});
+  Endpoint(Endpoint&&) noexcept;
+  Endpoint& operator=(Endpoint&&) noexcept;
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+  ~Endpoint();
+
+  // Delivers every send that has completed, fails what has not, and tells the peers. Returns what kept
+  // a message from arriving, if anything did. The destructor calls it.
+  Errc close();
+
+  // Meeting peers. These throw Error.
+
+  [[nodiscard]] Address address() const;
+  [[nodiscard]] Peer self() const;
+  // Costs nothing until first use. While a peer lives, its address always gives the same handle.
+  Peer connect(const Address& address);
+  // Like close, for one peer, and without waiting. It sees this endpoint depart.
+  void disconnect(Peer peer);
+  // Hands this endpoint's address to whoever asks this node for `name`, with the same token.
+  void publish(std::string_view name, std::string_view token = {});
+  void unpublish(std::string_view name);
+  // `where` is HOST[:PORT]/NAME. Waits for the name to appear, up to the timeout.
+  Peer resolve(std::string_view where, std::string_view token = {});
+
+  // Messages, each followed through a Request.
+
+  Request send(Peer peer, Tag tag, ConstBuffer message, const SendOptions& options = {});
+  Request receive(Peer source, Filter filter, Buffer buffer, Deadline deadline = never);
+  Request receive(const Message& message, Buffer buffer);
+
+  // Sends a small message with no completion, or returns would_block: poll, and try again. The buffer
+  // is free on return. Of the options, only the lane and the immediate word apply.
+  [[nodiscard]] Errc try_send(Peer peer, Tag tag, ConstBuffer message, const SendOptions& options = {});
+
+  // Describes the message that a receive would match now, or the error that it would end with.
+  std::optional<Status> probe(Peer source, Filter filter);
+  // Takes that message out of matching, so that no other receive can get it.
+  std::optional<Message> claim(Peer source, Filter filter);
+  void discard(const Message& message);
+
+  // The same operations for event loops: each ends in exactly one Completion, from poll or wait.
+
+  Ticket post_send(Context context, Peer peer, Tag tag, ConstBuffer message, const SendOptions& options = {});
+  Ticket post_receive(Context context, Peer source, Filter filter, Buffer buffer, Deadline deadline = never);
+  Ticket post_receive(Context context, const Message& message, Buffer buffer);
+  void cancel(Ticket ticket);  // see Request::cancel
+
+  // Makes progress and returns how many completions it stored. When it keeps finding nothing on a
+  // core that others want, it yields.
+  std::size_t poll(std::span<Completion> completions = {});
+  // The same, but polls and then sleeps until there is a completion or `limit` passes.
+  std::size_t wait(std::span<Completion> completions, Deadline limit = never);
+
+  // For epoll. After arm() has returned true, the descriptor turns readable at the next completion or
+  // arrival. False means that one came since the last call: look again before sleeping.
+  [[nodiscard]] int descriptor() const;
+  [[nodiscard]] bool arm();
+
+  Memory allocate(std::size_t size);
+
+  // What carries the traffic to `peer`: "self", "shm", or a driver such as "udp" or "dpdk".
+  // Empty until first use.
+  [[nodiscard]] std::string carrier(Peer peer) const;
+  [[nodiscard]] Statistics statistics() const;
+
+ private:
+  struct Closer {
+    void operator()(client::Session* session) const noexcept;
+  };
+
+  std::unique_ptr<client::Session, Closer> session_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,4 @@
+// The whole public API.
+#pragma once
+
+#include "sluice/endpoint.hpp"  // IWYU pragma: export
