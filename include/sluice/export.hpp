@@ -1,4 +1,4 @@
 // Marks what libsluice exports. Everything else in it is hidden.
 #pragma once
 
-#define SLUICE_API __attribute__((visibility("default")))
+#define SLUICE_API [[gnu::visibility("default")]]
