@@ -1,0 +1,1 @@
+sluice_test(support SOURCES support_test.cpp USES sluice_test_support)
