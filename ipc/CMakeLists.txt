@@ -1,0 +1,3 @@
+sluice_library(ipc
+  SOURCES ring.cpp segment.cpp unix_socket.cpp
+  USES sluice_core)

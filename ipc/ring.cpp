@@ -1,0 +1,110 @@
+#include "ipc/ring.hpp"
+
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace sluice::ipc {
+
+using namespace ring_format;
+
+namespace {
+
+bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
+
+}  // namespace
+
+// A forked child inherits the registration along with this answer.
+bool enable_ring_barriers() {
+  static const bool enabled = membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED);
+  return enabled;
+}
+
+RingWriter::RingWriter(std::byte* memory, const RingShape& shape)
+    : control_(memory),
+      capacity_(shape.capacity),
+      position_(shape.origin),
+      limit_(shape.origin + shape.capacity),
+      origin_(shape.origin) {
+  // Pairs with the acquire in RingReader::finish_quarter.
+  shared_word(control_ + writer_takes_barriers)
+      .store(enable_ring_barriers() ? 1 : 0, std::memory_order_release);
+}
+
+bool RingWriter::refresh_and_fit(std::size_t size) {
+  if (corrupt_) return false;
+  // Pairs with the release in RingReader::publish.
+  const std::uint64_t reported = origin_ + shared_word(control_ + consumed).load(std::memory_order_acquire);
+  const std::uint64_t known = limit_ - capacity_;
+  corrupt_ = reported - known > position_ - known || reported % cache_line != 0;
+  limit_ = corrupt_ ? position_ : reported + capacity_;
+  return fits(size);
+}
+
+bool RingWriter::take_wake_request() {
+  // Pairs with the exchange in RingReader::request_wake: whichever comes second sees the other's work.
+  return (shared_word(control_ + reader_state).fetch_and(~asleep, std::memory_order_acq_rel) & asleep) != 0;
+}
+
+bool RingWriter::request_wake(std::size_t size) {
+  // Pairs with the exchange in RingReader::publish: whichever comes second sees the other's work.
+  shared_word(control_ + writer_waits).exchange(1, std::memory_order_acq_rel);
+  return !refresh_and_fit(size) && !corrupt_;
+}
+
+bool RingWriter::drained() {
+  refresh_and_fit(0);
+  return limit_ - position_ == capacity_;
+}
+
+RingReader::RingReader(std::byte* memory, const RingShape& shape)
+    : control_(memory),
+      capacity_(shape.capacity),
+      size_limit_(shape.max_entry + 1),
+      position_(shape.origin),
+      published_(shape.origin),
+      origin_(shape.origin) {
+  enable_ring_barriers();
+}
+
+bool RingReader::publish() {
+  published_ = position_;
+  // Pairs with the acquire in RingWriter::refresh_and_fit.
+  shared_word(control_ + consumed).store(position_ - origin_, std::memory_order_release);
+  // Pairs with the exchange in RingWriter::request_wake.
+  return shared_word(control_ + writer_waits).exchange(0, std::memory_order_acq_rel) != 0;
+}
+
+// A reader that sleeps often leaves the cost of waking with the writer, and so interrupts nobody.
+bool RingReader::finish_quarter() {
+  // The acquire pairs with the release in RingWriter's constructor.
+  if (!streaming_ && !slept_this_quarter_ && enable_ring_barriers() &&
+      shared_word(control_ + writer_takes_barriers).load(std::memory_order_acquire) != 0) {
+    streaming_ = true;
+    // Read by RingWriter::commit, which is merely slower until it sees this.
+    shared_word(control_ + reader_state).store(streaming, std::memory_order_relaxed);
+  }
+  slept_this_quarter_ = false;
+  return publish();
+}
+
+bool RingReader::request_wake() {
+  if (peek() || corrupt()) return false;
+  slept_this_quarter_ = true;
+  // Pairs with the fetch_and in RingWriter::take_wake_request.
+  shared_word(control_ + reader_state).exchange(asleep, std::memory_order_acq_rel);
+  if (streaming_) {
+    streaming_ = false;
+    // Pairs with the compiler fence in RingWriter::commit: a commit that missed the flag is visible after
+    // this. Should the call fail, the caller's next pass gives that store the time to land.
+    if (!membarrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED)) return false;
+  }
+  return !peek() && !corrupt();
+}
+
+void RingReader::cancel_wake() {
+  // Read by RingWriter::take_wake_request; losing that race costs one needless doorbell.
+  if (!streaming_) shared_word(control_ + reader_state).store(awake, std::memory_order_relaxed);
+}
+
+}  // namespace sluice::ipc
