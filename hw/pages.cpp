@@ -1,0 +1,43 @@
+#include "hw/pages.hpp"
+
+#include <sys/mman.h>
+
+#include <mutex>
+
+#include "core/error.hpp"
+#include "core/log.hpp"
+
+namespace sluice::hw {
+namespace {
+
+// Shared, so that a fork needs no copy, and touched now: either could otherwise be a SIGBUS later.
+MutableBytes map_huge(std::size_t size) {
+  constexpr int page_bits = 21;
+  constexpr std::size_t page_size = std::size_t{1} << page_bits;
+  size = (size + page_size - 1) / page_size * page_size;
+  void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                           MAP_SHARED | MAP_ANONYMOUS | MAP_HUGETLB | page_bits << MAP_HUGE_SHIFT, -1, 0);
+  if (start == MAP_FAILED) return {};
+  if (madvise(start, size, MADV_POPULATE_WRITE) == 0) return {static_cast<std::byte*>(start), size};
+  munmap(start, size);
+  return {};
+}
+
+}  // namespace
+
+Pages::Pages(std::size_t size, Kind wanted) {
+  if (wanted == Kind::huge) {
+    bytes_ = map_huge(size);
+    huge_ = !bytes_.empty();
+    if (huge_) return;
+    static std::once_flag said;
+    std::call_once(said, [] { log::info("no hugepages are free, so fragments are on ordinary pages"); });
+  }
+  void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) fail_system("map memory for fragments");
+  bytes_ = {static_cast<std::byte*>(start), size};
+}
+
+Pages::~Pages() { munmap(bytes_.data(), bytes_.size()); }
+
+}  // namespace sluice::hw

@@ -1,0 +1,30 @@
+// Memory for a rail's fragments.
+#pragma once
+
+#include <cstddef>
+
+#include "core/bytes.hpp"
+
+namespace sluice::hw {
+
+class Pages {
+ public:
+  enum class Kind { ordinary, huge };
+
+  // At least `size` zeroed bytes, on ordinary pages if no huge ones can be had. Throws Error.
+  Pages(std::size_t size, Kind wanted);
+  Pages(const Pages&) = delete;
+  Pages& operator=(const Pages&) = delete;
+  Pages(Pages&&) = delete;
+  Pages& operator=(Pages&&) = delete;
+  ~Pages();
+
+  [[nodiscard]] MutableBytes bytes() const { return bytes_; }
+  [[nodiscard]] bool huge() const { return huge_; }
+
+ private:
+  MutableBytes bytes_;
+  bool huge_ = false;
+};
+
+}  // namespace sluice::hw

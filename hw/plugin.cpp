@@ -1,0 +1,65 @@
+#include "hw/plugin.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <filesystem>
+
+#include "core/error.hpp"
+
+namespace sluice::hw {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Of the library or program that this code was linked into.
+fs::path own_folder() {
+  static const char anchor = 0;
+  Dl_info symbol{};
+  link_map* object = nullptr;
+  const bool in_library =
+      dladdr1(&anchor, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) != 0 &&
+      *object->l_name != '\0';
+  std::error_code unreadable;
+  return fs::canonical(in_library ? object->l_name : "/proc/self/exe", unreadable).parent_path();
+}
+
+fs::path find_plugin(const std::string& driver) {
+  const std::string name = fmt::format("libsluice-{}.so", driver);
+  const fs::path folder = own_folder();
+  for (const char* const place : {".", "../lib", "../../lib"}) {
+    const fs::path candidate = folder / place / name;
+    std::error_code unreadable;
+    if (candidate.is_absolute() && fs::exists(candidate, unreadable)) return candidate.lexically_normal();
+  }
+  fail(Errc::system_failure,
+       "{} is not installed near {}; build Sluice where {} is installed, or use a udp rail", name,
+       folder.string(), driver);
+}
+
+log::Level log_level() {
+  for (const log::Level level : {log::Level::debug, log::Level::info, log::Level::warn}) {
+    if (log::enabled(level)) return level;
+  }
+  return log::Level::error;
+}
+
+}  // namespace
+
+std::unique_ptr<Driver> open_plugin_rail(const RailSpec& spec, PortRange ports) {
+  const fs::path path = find_plugin(spec.driver);
+  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (library == nullptr) {
+    fail(Errc::system_failure, "cannot load the {} driver: {}; install what it needs, or use a udp rail",
+         spec.driver, dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps one for each thread
+  }
+  const auto* const plugin = static_cast<const Plugin*>(dlsym(library, "sluice_plugin"));
+  if (plugin == nullptr || plugin->version != Plugin::current_version) {
+    fail(Errc::system_failure, "{} is from another version of Sluice; install the two together",
+         path.string());
+  }
+  plugin->set_log_level(log_level());
+  return plugin->open(spec, ports);
+}
+
+}  // namespace sluice::hw

@@ -1,0 +1,52 @@
+// What the drivers that use kernel sockets have in common.
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <bitset>
+#include <cstddef>
+
+#include "core/bytes.hpp"
+#include "core/fd.hpp"
+#include "core/net_address.hpp"
+#include "hw/rails.hpp"
+
+namespace sluice::hw {
+
+inline sockaddr_in to_sockaddr(NetAddress address) {
+  return {.sin_family = AF_INET, .sin_port = htons(address.port), .sin_addr = {htonl(raw(address.ip))}};
+}
+
+inline NetAddress from_sockaddr(const sockaddr_in& address) {
+  return {Ipv4{ntohl(address.sin_addr.s_addr)}, ntohs(address.sin_port)};
+}
+
+template <class Value>
+bool set_option(int socket, int level, int option, const Value& value) {
+  return setsockopt(socket, level, option, &value, sizeof value) == 0;
+}
+
+struct BoundSocket {
+  Fd fd;  // UDP, and never blocks
+  NetAddress address;
+};
+
+// Throws Error, with Errc::name_in_use if every port of the range is taken.
+BoundSocket bind_udp(Ipv4 ip, PortRange ports);
+
+// Asks for buffers of this size: past the system's limit where that is permitted, and up to it where not.
+void grow_buffers(int socket, int bytes);
+
+// Counts frames that could not be sent, and logs each cause once.
+class SendFailures {
+ public:
+  explicit SendFailures(Counter& counter) : counter_(counter) {}
+  void note(const RailInfo& rail, NetAddress remote, int error, std::size_t frames);
+
+ private:
+  Counter& counter_;
+  std::bitset<256> said_;
+};
+
+}  // namespace sluice::hw

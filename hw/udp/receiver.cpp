@@ -1,0 +1,91 @@
+#include "hw/udp/receiver.hpp"
+
+#include <netinet/udp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "hw/socket.hpp"
+
+namespace sluice::hw::udp {
+namespace {
+
+// How much to take at once, so that it is still in the cache when the engine reads it.
+constexpr std::size_t burst_bytes = 128 << 10;
+
+}  // namespace
+
+Receiver::Receiver(int socket, MutableBytes pool, RailCounters& counters)
+    : socket_(socket), counters_(counters) {
+  set_option(socket, SOL_UDP, UDP_GRO, 1);
+  set_option(socket, SOL_SOCKET, SO_RXQ_OVFL, 1);
+  for (std::size_t index = 0; index < slot_count; ++index) {
+    Slot& slot = slots_[index];
+    slot.buffer = {&pool[index * slot_size], slot_size};
+    messages_[index].msg_hdr = {.msg_name = &slot.source,
+                                .msg_namelen = sizeof slot.source,
+                                .msg_iov = &slot.buffer,
+                                .msg_iovlen = 1,
+                                .msg_control = slot.control.data(),
+                                .msg_controllen = slot.control.size()};
+  }
+}
+
+std::span<const Fragment> Receiver::receive() {
+  const std::size_t datagrams = read();
+  if (datagrams == 0) {
+    appetite_ = 1;
+    return {};
+  }
+  frame_count_ = 0;
+  std::size_t largest = 1;
+  for (std::size_t slot = 0; slot < datagrams; ++slot) {
+    largest = std::max<std::size_t>(largest, messages_[slot].msg_len);
+    split(slot);
+  }
+  appetite_ = std::min(burst_bytes / largest, slot_count);
+  return {frames_.data(), frame_count_};
+}
+
+// After an empty poll one datagram is asked for: looking for a second would delay the first. The C
+// library's wrappers are passed over because they are cancellation points, at two atomic operations each.
+std::size_t Receiver::read() {
+  if (appetite_ > 1)
+    return std::max(syscall(SYS_recvmmsg, socket_, messages_.data(), appetite_, 0, nullptr), 0L);
+  const long size = syscall(SYS_recvmsg, socket_, &messages_[0].msg_hdr, 0);
+  if (size < 0) return 0;
+  messages_[0].msg_len = static_cast<unsigned>(size);
+  return 1;
+}
+
+// Returns the size of the joined frames, or 0 for a datagram that is a single one.
+std::size_t Receiver::read_control(msghdr& header) {
+  std::size_t frame_size = 0;
+  for (cmsghdr* note = CMSG_FIRSTHDR(&header); note != nullptr; note = CMSG_NXTHDR(&header, note)) {
+    const auto value = load<std::uint32_t>(reinterpret_cast<const std::byte*>(CMSG_DATA(note)));
+    if (note->cmsg_level == SOL_UDP && note->cmsg_type == UDP_GRO) {
+      frame_size = value;
+    } else if (note->cmsg_level == SOL_SOCKET && note->cmsg_type == SO_RXQ_OVFL) {
+      counters_.receive_drops.add(value - std::exchange(kernel_drops_, value));
+    }
+  }
+  header.msg_controllen = sizeof(Slot::control);
+  return frame_size;
+}
+
+void Receiver::split(std::size_t slot) {
+  MutableBytes rest(static_cast<std::byte*>(slots_[slot].buffer.iov_base), messages_[slot].msg_len);
+  const std::size_t joined_size = read_control(messages_[slot].msg_hdr);
+  const std::size_t stride = joined_size != 0 ? joined_size : rest.size();
+  if (stride > max_frame_size || rest.size() > stride * most_frames_per_datagram) [[unlikely]] {
+    counters_.receive_drops.add();
+    return;
+  }
+  const NetAddress source = from_sockaddr(slots_[slot].source);
+  while (!rest.empty()) {
+    const std::size_t size = std::min(stride, rest.size());
+    frames_[frame_count_++] = {rest.data(), static_cast<std::uint32_t>(size), source};
+    rest = rest.subspan(size);
+  }
+}
+
+}  // namespace sluice::hw::udp

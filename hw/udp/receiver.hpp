@@ -1,0 +1,48 @@
+// The receiving half of the udp driver. The driver's thread owns it.
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+
+#include "core/bytes.hpp"
+#include "hw/driver.hpp"
+
+namespace sluice::hw::udp {
+
+// One datagram from the kernel may be a run of frames that GRO has joined.
+class Receiver {
+  static constexpr std::size_t slot_count = 16;
+  static constexpr std::size_t slot_size = (64 << 10) + 256;  // the excess spreads slots over the cache
+  static constexpr std::size_t most_frames_per_datagram = 128;
+
+ public:
+  static constexpr std::size_t pool_size = slot_count * slot_size;
+
+  Receiver(int socket, MutableBytes pool, RailCounters& counters);
+
+  std::span<const Fragment> receive();
+
+ private:
+  struct Slot {
+    iovec buffer;
+    sockaddr_in source;
+    alignas(cmsghdr) std::array<std::byte, 2 * CMSG_SPACE(sizeof(int))> control;
+  };
+
+  std::size_t read();
+  std::size_t read_control(msghdr& header);
+  void split(std::size_t slot);
+
+  int socket_;
+  RailCounters& counters_;
+  std::size_t appetite_ = 1;  // how many datagrams the next call asks for
+  std::uint32_t kernel_drops_ = 0;
+  std::size_t frame_count_ = 0;
+  std::array<mmsghdr, slot_count> messages_{};
+  std::array<Slot, slot_count> slots_{};
+  std::array<Fragment, slot_count * most_frames_per_datagram> frames_{};
+};
+
+}  // namespace sluice::hw::udp

@@ -1,0 +1,119 @@
+#include "hw/udp/sender.hpp"
+
+#include <netinet/udp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/error.hpp"
+#include "core/log.hpp"
+
+namespace sluice::hw::udp {
+
+Sender::Sender(int socket, MutableBytes pool, std::uint32_t frame_size, const RailInfo& rail,
+               RailCounters& counters)
+    : socket_(socket),
+      rail_(rail),
+      counters_(counters),
+      failures_(counters.send_failures),
+      burst_(runs_per_burst * std::min(most_bytes_per_run / frame_size, most_frames_per_run)),
+      // A kernel that does not know the option would ignore it in a message, and send one huge frame.
+      segmenting_(set_option(socket, SOL_UDP, UDP_SEGMENT, 0)) {
+  for (std::size_t index = 0; index < burst_; ++index) frames_[index].data = &pool[index * frame_size];
+}
+
+void Sender::transmit(std::size_t count) {
+  if (count == 0) return;
+  next_ = 0;
+  end_ = count;
+  flush();
+}
+
+// Each step returns false when the socket is full, and otherwise has sent or dropped at least one frame.
+void Sender::flush() {
+  while (backed_up() && (end_ - next_ == 1 ? send_one() : send_runs())) {
+  }
+  counters_.fragments_in_use.set(end_ - next_);
+}
+
+// A run is frames of one size for one peer, of which the last may be shorter.
+std::size_t Sender::run_length(std::size_t first) const {
+  const Fragment& head = frames_[first];
+  if (!segmenting_ || head.size == 0) return 1;
+  const std::size_t limit = std::min({end_ - first, most_bytes_per_run / head.size, most_frames_per_run});
+  for (std::size_t length = 1; length < limit; ++length) {
+    const Fragment& frame = frames_[first + length];
+    if (frame.remote != head.remote || frame.size > head.size || frame.size == 0) return length;
+    if (frame.size < head.size) return length + 1;
+  }
+  return limit;
+}
+
+void Sender::describe_run(std::size_t index, std::size_t first) {
+  Run& run = runs_[index];
+  run.frames = run_length(first);
+  run.destination = to_sockaddr(frames_[first].remote);
+
+  msghdr& header = messages_[index].msg_hdr;
+  header = {.msg_name = &run.destination, .msg_namelen = sizeof run.destination, .msg_iov = &pieces_[first]};
+  const std::byte* piece_end = nullptr;
+  for (const Fragment& frame : std::span(frames_).subspan(first, run.frames)) {
+    if (frame.data != piece_end) pieces_[first + header.msg_iovlen++] = {frame.data, 0};
+    pieces_[first + header.msg_iovlen - 1].iov_len += frame.size;
+    piece_end = frame.data + frame.size;
+  }
+  if (run.frames == 1) return;
+
+  const auto stride = static_cast<std::uint16_t>(frames_[first].size);
+  const cmsghdr note{.cmsg_len = CMSG_LEN(sizeof stride), .cmsg_level = SOL_UDP, .cmsg_type = UDP_SEGMENT};
+  store(store(run.control.data(), note), stride);
+  header.msg_control = run.control.data();
+  header.msg_controllen = run.control.size();
+}
+
+bool Sender::send_runs() {
+  std::size_t count = 0;
+  for (std::size_t first = next_; first < end_; first += runs_[count++].frames) describe_run(count, first);
+
+  // After a partial send, the next call starts at the run that failed and learns why.
+  const long sent = syscall(SYS_sendmmsg, socket_, messages_.data(), count, 0);
+  for (long index = 0; index < sent; ++index) next_ += runs_[index].frames;
+  if (sent > 0) return true;
+
+  const int error = errno;
+  const bool may_be_offload = runs_[0].frames > 1 && (error == EIO || error == EINVAL || error == EMSGSIZE);
+  return may_be_offload ? retry_unsegmented(error) : give_up(error, runs_[0].frames);
+}
+
+bool Sender::send_one() {
+  const Fragment& frame = frames_[next_];
+  const sockaddr_in destination = to_sockaddr(frame.remote);
+  if (syscall(SYS_sendto, socket_, frame.data, std::size_t{frame.size}, 0, &destination, sizeof destination) <
+      0) {
+    return give_up(errno, 1);
+  }
+  ++next_;
+  return true;
+}
+
+// The same errors have other causes, so GSO is only blamed if the frame then goes on its own.
+bool Sender::retry_unsegmented(int refusal) {
+  const std::uint64_t failures_before = counters_.send_failures.get();
+  if (!send_one()) return false;
+  if (counters_.send_failures.get() == failures_before) {
+    segmenting_ = false;
+    log::warn("udp:{} sends frames one by one from now on, because the kernel refused GSO: {}", rail_.device,
+              errno_text(refusal));
+  }
+  return true;
+}
+
+// Only a full socket is waited for. Any other refusal may last, and would hold up every other peer; as a
+// loss, it slows down just the path that met it.
+bool Sender::give_up(int error, std::size_t frames) {
+  if (error == EAGAIN || error == EINTR) return false;
+  failures_.note(rail_, frames_[next_].remote, error, frames);
+  next_ += frames;
+  return true;
+}
+
+}  // namespace sluice::hw::udp

@@ -1,0 +1,64 @@
+// The sending half of the udp driver. The driver's thread owns it.
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+
+#include "core/bytes.hpp"
+#include "hw/driver.hpp"
+#include "hw/socket.hpp"
+
+namespace sluice::hw::udp {
+
+// Fragments lie back to back, so a run of full frames for one peer is one stretch of memory, which the
+// kernel takes as a single datagram and cuts up as late as it can (GSO).
+class Sender {
+  static constexpr std::size_t most_bytes_per_run = 65507;  // what fits an IPv4 packet
+  static constexpr std::size_t most_frames_per_run = 64;    // the limit before Linux 6.9
+  static constexpr std::size_t runs_per_burst = 2;          // more would fall out of the cache
+  static constexpr std::size_t most_frames = runs_per_burst * most_frames_per_run;
+
+ public:
+  static constexpr std::size_t pool_size = runs_per_burst * most_bytes_per_run;
+
+  // `rail` is only read to name the rail in the log.
+  Sender(int socket, MutableBytes pool, std::uint32_t frame_size, const RailInfo& rail,
+         RailCounters& counters);
+
+  std::span<Fragment> reserve() { return {frames_.data(), backed_up() ? 0 : burst_}; }
+  void transmit(std::size_t count);
+
+  [[nodiscard]] bool backed_up() const { return next_ != end_; }
+  void flush();
+
+ private:
+  struct Run {
+    std::size_t frames;
+    sockaddr_in destination;
+    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(std::uint16_t))> control;
+  };
+
+  [[nodiscard]] std::size_t run_length(std::size_t first) const;
+  void describe_run(std::size_t index, std::size_t first);
+  bool send_runs();
+  bool send_one();
+  bool retry_unsegmented(int refusal);
+  bool give_up(int error, std::size_t frames);
+
+  int socket_;
+  const RailInfo& rail_;
+  RailCounters& counters_;
+  SendFailures failures_;
+  std::size_t burst_;
+  bool segmenting_;
+  std::size_t next_ = 0;  // frames from here to `end_` have yet to be sent
+  std::size_t end_ = 0;
+  std::array<Fragment, most_frames> frames_{};
+  std::array<iovec, most_frames> pieces_{};
+  std::array<Run, most_frames> runs_{};
+  std::array<mmsghdr, most_frames> messages_{};
+};
+
+}  // namespace sluice::hw::udp
