@@ -1,0 +1,100 @@
+// One end of one test: the peer, the buffers, and the operations that are using them.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <span>
+
+#include "sluice/endpoint.hpp"
+#include "tools/sluice/perf/pattern.hpp"
+#include "tools/sluice/perf/protocol.hpp"
+
+namespace sluice::perf {
+
+// How long a sleeper may take to notice StopSignal.
+inline constexpr std::chrono::milliseconds nap{100};
+
+// Throws the Error that a failed operation amounts to.
+[[noreturn]] void lost(Errc cause);
+
+// Sends a message of at most try_send_limit bytes, polling while there is no room.
+void send_small(Endpoint& endpoint, Peer peer, Tag tag, ConstBuffer message, const SendOptions& options = {});
+
+// Whatever posted operations use must be in its slots, or be declared before it.
+class Exchange {
+ public:
+  Exchange(Endpoint& endpoint, Peer peer, const Plan& plan, std::size_t slots);
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange();  // disconnects, and waits for what was posted
+
+  // A buffer of the planned size.
+  [[nodiscard]] Buffer slot(std::size_t index) const { return {memory_.data() + index * stride_, size_}; }
+
+  void prepare(std::uint64_t sequence, Buffer message) const {
+    if (verify_) pattern_.fill(sequence, message);
+  }
+
+  [[nodiscard]] bool intact(std::uint64_t sequence, ConstBuffer message, const Status& status) const {
+    return status.size == size_ && (!verify_ || pattern_.matches(sequence, message));
+  }
+
+  // Whether data goes by try_send, which has no completion, rather than by post_send.
+  [[nodiscard]] bool small() const { return size_ <= Endpoint::try_send_limit; }
+
+  // False when there is no room.
+  [[nodiscard]] bool try_send(ConstBuffer message) {
+    const Errc error = endpoint_.try_send(peer_, data_tag, message, plain);
+    if (error != Errc::ok && error != Errc::would_block) [[unlikely]]
+      lost(error);
+    return error == Errc::ok;
+  }
+
+  void send(Tag tag, ConstBuffer message, const SendOptions& options = plain) {
+    send_small(endpoint_, peer_, tag, message, options);
+  }
+
+  void post_send(Context context, ConstBuffer message) {
+    endpoint_.post_send(context, peer_, data_tag, message, plain);
+    ++posted_;
+  }
+
+  void post_receive(Context context, Tag tag, Buffer buffer) {
+    endpoint_.post_receive(context, peer_, tag, buffer);
+    ++posted_;
+  }
+
+  // Polls once, and calls `handle` for each send or receive that completed, until that returns false.
+  // Throws when one failed, or at StopSignal. A truncated message is left for `intact` to find.
+  template <class Handler>
+  void poll(Handler handle) {
+    for (const Completion& completion : collect()) {
+      if (completion.kind == Completion::Kind::departure) [[unlikely]]
+        continue;
+      const Errc error = completion.status.error;
+      if (error != Errc::ok && error != Errc::truncated) [[unlikely]]
+        lost(error);
+      if (!handle(completion)) return;
+    }
+  }
+
+ private:
+  static constexpr SendOptions plain{};
+
+  std::span<const Completion> collect();
+  std::span<const Completion> account(std::size_t completed);
+
+  Endpoint& endpoint_;
+  Peer peer_;
+  std::size_t size_;
+  std::size_t stride_;
+  bool verify_;
+  Pattern pattern_;
+  Memory memory_;
+  std::size_t posted_ = 0;
+  std::uint32_t empty_polls_ = 0;
+  std::array<Completion, 128> completions_;
+};
+
+}  // namespace sluice::perf

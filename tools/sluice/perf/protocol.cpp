@@ -1,0 +1,62 @@
+#include "tools/sluice/perf/protocol.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <random>
+
+#include "sluice/status.hpp"
+
+namespace sluice::perf {
+namespace {
+
+constexpr double max_seconds = 86400;
+
+[[noreturn]] void refuse(const std::string& reason) { throw Error(Errc::invalid_argument, reason); }
+
+std::uint64_t default_size(std::string_view test) {
+  if (test == "latency" || test == "rate") return 8;
+  if (test == "bandwidth") return 1 << 20;
+  const bool planned = test == "put" || test == "get" || test == "atomic";
+  refuse(fmt::format("--test {} {}; choose latency, rate or bandwidth", test,
+                     planned ? "needs remote memory access, which is not built yet" : "does not exist"));
+}
+
+// Enough to fill a link, and little enough to stay in cache.
+std::uint64_t default_window(std::uint64_t size) {
+  if (size > max_bytes_in_flight / 2) return 1;
+  return std::clamp<std::uint64_t>((4 << 20) / std::max<std::uint64_t>(size, 1), 2, 1024);
+}
+
+}  // namespace
+
+Plan make_plan(const ClientSettings& settings) {
+  const bool sensible_time = settings.seconds > 0 && settings.seconds <= max_seconds;  // and not NaN
+  if (!sensible_time) refuse(fmt::format("--seconds must be above 0 and at most {}", max_seconds));
+  Plan plan;
+  plan.echo = settings.test == "latency" ? 1 : 0;
+  plan.verify = settings.verify ? 1 : 0;
+  plan.ordinary_memory = settings.ordinary_memory ? 1 : 0;
+  plan.size = settings.size.value_or(default_size(settings.test));
+  plan.window = settings.window.value_or(plan.echo != 0 ? 1 : default_window(plan.size));
+  plan.seed = std::random_device{}();
+  check_plan(plan);
+  return plan;
+}
+
+void check_plan(const Plan& plan) {
+  if (plan.version != Plan::current_version) refuse("the two ends differ in version; run the same at both");
+  if (plan.size > max_bytes_in_flight) {
+    refuse(fmt::format("--size must be from 0 to {} GiB", max_bytes_in_flight >> 30));
+  }
+  if (plan.window == 0 || plan.window > max_window) {
+    refuse(fmt::format("--window must be from 1 to {}", max_window));
+  }
+  if (plan.echo != 0 && plan.window != 1) refuse("latency has one message in flight; leave out --window");
+  if (plan.size * plan.window > max_bytes_in_flight) {
+    refuse(
+        fmt::format("--size times --window is above {} GiB; lower one of them", max_bytes_in_flight >> 30));
+  }
+}
+
+}  // namespace sluice::perf

@@ -1,0 +1,60 @@
+// What a client and the listener say to each other.
+//
+//   client                          listener
+//   Plan                      ->
+//                             <-    verdict: empty when it is ready, or why it refuses
+//   data ...                  ->
+//                             <-    each one's echo (latency), or now and then a Tally (the other tests)
+//   data with an immediate    ->    this marks the end, and is not counted
+//                             <-    the last Tally
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "sluice/types.hpp"
+#include "tools/sluice/perf/perf.hpp"
+
+namespace sluice::perf {
+
+inline constexpr std::string_view service_name = "sluice-perf";
+
+inline constexpr Tag plan_tag{1};
+inline constexpr Tag verdict_tag{2};
+inline constexpr Tag data_tag{3};
+inline constexpr Tag tally_tag{4};
+
+inline constexpr std::size_t max_verdict_size = 256;
+inline constexpr std::uint64_t max_window = 1 << 20;
+inline constexpr std::uint64_t max_bytes_in_flight = std::uint64_t{8} << 30;
+
+// A stream is acknowledged this often in each window, so the sender hears before it runs dry.
+inline constexpr std::uint64_t tallies_per_window = 4;
+
+// Flags are whole bytes and words, because any value may arrive.
+struct Plan {
+  static constexpr std::uint32_t current_version = 1;
+
+  std::uint32_t version = current_version;
+  std::uint8_t echo = 0;
+  std::uint8_t verify = 0;
+  std::uint8_t ordinary_memory = 0;
+  std::uint8_t unused = 0;
+  std::uint64_t size = 0;
+  std::uint64_t window = 1;
+  std::uint64_t seed = 0;  // of the pattern, so that one run's messages cannot pass for another's
+};
+
+// What has reached the listener so far.
+struct Tally {
+  std::uint64_t messages = 0;
+  std::uint64_t errors = 0;  // messages among those with a wrong length or a wrong byte
+  std::uint64_t last = 0;
+};
+
+// Both throw Error, in terms of the client's flags.
+Plan make_plan(const ClientSettings& settings);
+void check_plan(const Plan& plan);
+
+}  // namespace sluice::perf
