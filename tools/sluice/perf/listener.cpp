@@ -108,6 +108,7 @@ void serve(Endpoint& endpoint, const Plan& plan, const Status& arrival) {
     if (!arrival.ok() && arrival.error != Errc::truncated) lost(arrival.error);
     check_plan(arrival.size == sizeof plan ? plan : Plan{.version = 0});
     service.emplace(endpoint, arrival.peer, plan);
+    announce("serving a client");
     const Tally tally = service->run();
     announce(
         fmt::format("received {} messages of {} bytes, {} wrong", tally.messages, plan.size, tally.errors));

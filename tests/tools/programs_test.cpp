@@ -1,0 +1,94 @@
+// `sluice` itself, `sluice status`, and the examples.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "tests/support/support.hpp"
+
+namespace sluice::test {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+std::ptrdiff_t lines_in(const std::string& text) { return std::count(text.begin(), text.end(), '\n'); }
+
+TEST(Command, PointsToItsHelpWhenMisused) {
+  const std::string sluice = built("bin/sluice");
+  for (const Command& command : {Command{sluice}, Command{sluice, "stats"}}) {
+    const Outcome outcome = run(command);
+    EXPECT_EQ(outcome.exit_code, 2);
+    EXPECT_THAT(outcome.err, HasSubstr("sluice --help"));
+    EXPECT_EQ(lines_in(outcome.err), 1);
+  }
+  EXPECT_THAT(run({sluice, "--help"}).out, AllOf(HasSubstr("perf"), HasSubstr("status")));
+}
+
+TEST(Command, FailsWhenItsOutputIsLost) {
+  const Daemon daemon;
+  const Outcome outcome = run({"sh", "-c", "$0 status >/dev/full", built("bin/sluice")}, daemon.client());
+  EXPECT_EQ(outcome.exit_code, 1) << outcome;
+}
+
+TEST(StatusCommand, ShowsRailsAndClientsAsTextOrJson) {
+  const Daemon daemon;
+  const Process client({built("bin/sluice"), "perf", "--listen"}, daemon.client());
+  ASSERT_TRUE(client.wait_for_output("listening"));
+  const std::string pid = std::to_string(client.pid());
+
+  const Outcome text = run({built("bin/sluice"), "status"}, daemon.client());
+  EXPECT_TRUE(text.ok()) << text;
+  EXPECT_THAT(text.out, AllOf(ContainsRegex("name +udp:lo\n"), ContainsRegex("pid +" + pid + "\n")));
+
+  const Outcome json = run({built("bin/sluice"), "status", "--json", "--socket", daemon.socket()});
+  EXPECT_TRUE(json.ok()) << json;
+  EXPECT_THAT(json.out,
+              AllOf(StartsWith("{"), HasSubstr("\"name\":\"udp:lo\""), HasSubstr("\"pid\":" + pid)));
+  EXPECT_EQ(lines_in(json.out), 1);
+}
+
+TEST(StatusCommand, NamesTheSocketWhereNoDaemonIs) {
+  const TempDir directory;
+  const Outcome outcome = run({built("bin/sluice"), "status", "--socket", directory / "absent"});
+  EXPECT_GT(outcome.exit_code, 0);
+  EXPECT_THAT(outcome.err, HasSubstr(directory / "absent"));
+  EXPECT_EQ(lines_in(outcome.err), 1);
+}
+
+// The parameter is SLUICE_SAME_HOST.
+class Examples : public testing::TestWithParam<std::string> {
+ protected:
+  void play() const {
+    const Outcome outcome = run({built("examples/ping_pong"), port_, "127.0.0.1"}, launch_);
+    EXPECT_TRUE(outcome.ok()) << outcome;
+    EXPECT_EQ(outcome.out, "1000 round trips\n");
+  }
+
+  std::string port_ = std::to_string(free_port());
+  Launch launch_{.environment{{"SLUICE_SAME_HOST", GetParam()}}};
+};
+
+INSTANTIATE_TEST_SUITE_P(SameHost, Examples, testing::Values("on", "off"));
+
+TEST_P(Examples, PingPongPlaysToTheEnd) {
+  const Process server({built("examples/ping_pong"), port_}, launch_);
+  play();
+  const Outcome outcome = server.wait();
+  EXPECT_TRUE(outcome.ok()) << outcome;
+}
+
+TEST_P(Examples, TheEchoServerSeesEachClientLeave) {
+  const Process server({built("examples/echo_server"), port_}, launch_);
+  std::string expected = "ready\n";
+  for (int client = 0; client < 3; ++client) {
+    play();
+    expected += "a client left after 1000 messages: the peer closed\n";
+    ASSERT_TRUE(server.wait_for_output(expected)) << server.out() << server.err();
+  }
+  EXPECT_TRUE(server.stop().ok());
+}
+
+}  // namespace
+}  // namespace sluice::test
