@@ -50,13 +50,14 @@ class SlotTable {
     return {make_id(index, slot.generation), slot.value()};
   }
 
-  // `id` must be live.
-  void erase(Id id) {
-    Slot& slot = slot_at(index_of(id));
+  // The slot must be live.
+  void erase(Id id) { erase_at(index_of(id)); }
+  void erase_at(std::uint32_t index) {
+    Slot& slot = slot_at(index);
     slot.value().~T();
     ++slot.generation;
     slot.next_free = free_;
-    free_ = index_of(id);
+    free_ = index;
     --size_;
   }
 

@@ -11,8 +11,8 @@
 
 #include "core/channel.hpp"
 #include "core/time.hpp"
-#include "dataplane/control.hpp"
 #include "dataplane/wire/config.hpp"
+#include "dataplane/wire/control.hpp"
 #include "dataplane/wire/counters.hpp"
 #include "hw/driver.hpp"
 
@@ -33,8 +33,7 @@ class Engine {
   std::size_t poll(Instant now);
   // Only the sending half of that. It calls no listener.
   std::size_t flush(Instant now);
-  // Sends the acknowledgements that were waiting for company, and adds the rails' descriptors. Returns
-  // when to poll again regardless.
+  // Sends what is waiting and adds the rails' descriptors. Returns when to poll again regardless.
   Instant prepare_sleep(Instant now, std::vector<int>& descriptors);
 
   // The host carries these to the Handshaker, clears them, and brings its decisions back. `apply` may
@@ -56,7 +55,8 @@ class Engine {
 
   ChannelId open(PortId port, const Locator& peer);
   void close(ChannelId channel, Errc cause);
-  [[nodiscard]] RailIndex rail_of(ChannelId channel) const;
+  // The driver under the channel, or "loopback" between two ports of this engine.
+  [[nodiscard]] std::string_view carrier(ChannelId channel) const;
 
   // Null when the channel would hold more than send_queue_bytes that are not yet `freed`.
   std::byte* reserve(ChannelId channel, std::size_t size);

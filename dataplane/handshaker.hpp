@@ -7,14 +7,11 @@
 #include <vector>
 
 #include "core/time.hpp"
-#include "dataplane/control.hpp"
 #include "dataplane/wire/config.hpp"
+#include "dataplane/wire/control.hpp"
 #include "hw/driver.hpp"
 
 namespace sluice::dataplane {
-
-class Connector;
-class NameService;
 
 class Handshaker {
  public:
@@ -36,9 +33,10 @@ class Handshaker {
   std::vector<Decision>& decisions() { return decisions_; }
 
  private:
+  struct Parts;
+
   std::vector<Decision> decisions_;
-  std::unique_ptr<Connector> connector_;
-  std::unique_ptr<NameService> names_;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace sluice::dataplane

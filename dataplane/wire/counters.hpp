@@ -13,6 +13,7 @@ struct FrameCounters {
   Counter retransmitted_frames;
   Counter corrupt_frames;    // wrong checksum, version or shape
   Counter duplicate_frames;  // seen before, or too old to tell
+  Counter refused_frames;    // left unacknowledged, for a chunk that was malformed or could not be held
   Counter stray_frames;      // for no known connection
 };
 

@@ -1,0 +1,238 @@
+#include "dataplane/engine.hpp"
+
+#include <algorithm>
+
+#include "core/overloaded.hpp"
+#include "dataplane/connections.hpp"
+#include "dataplane/loopback.hpp"
+#include "dataplane/rx/receiver.hpp"
+#include "dataplane/tx/transmitter.hpp"
+
+namespace sluice::dataplane {
+namespace {
+
+// How often a rail is polled, while its host sleeps, if it has no descriptor or is backed up.
+constexpr Duration blind_poll_interval = std::chrono::milliseconds(1);
+
+// A Close that only lacks its acknowledgement holds up an exit for this many probes. The peer may
+// have exited too, and nothing is lost by leaving.
+constexpr std::uint8_t probes_for_close = 4;
+
+}  // namespace
+
+struct Engine::Parts final : AckHandler {
+  explicit Parts(const EngineConfig& config) : state(config) {}
+
+  void acknowledged(std::uint32_t connection, const chunk::Ack& ack, Bytes ranges, Instant now) override {
+    recovery.acknowledged(connection, ack, ranges, now);
+  }
+
+  [[nodiscard]] std::span<Rail> devices() { return std::span(state.rails).first(state.rails.size() - 1); }
+
+  Loopback loopback;
+  State state;
+  Delivery delivery{state};
+  Recovery recovery{state};
+  Receiver rx{state, delivery, *this};
+  Transmitter tx{state, recovery};
+  Connections connections{state, delivery, recovery};
+};
+
+Engine::Engine(const EngineConfig& config, std::span<hw::Driver* const> rails)
+    : parts_(std::make_unique<Parts>(config)) {
+  std::vector<Rail>& all = parts_->state.rails;
+  all = std::vector<Rail>(rails.size() + 1);
+  for (std::size_t index = 0; index < all.size(); ++index) {
+    all[index].driver = index < rails.size() ? rails[index] : &parts_->loopback;
+    all[index].index = static_cast<RailIndex>(index);
+  }
+}
+
+Engine::~Engine() = default;
+
+std::size_t Engine::poll(Instant now) {
+  Parts& parts = *parts_;
+  std::size_t work = 0;
+  for (Rail& rail : parts.state.rails) work += parts.rx.receive(rail, now);
+  work += parts.delivery.resume();
+  work += parts.connections.expire(now);
+  return work + flush(now);
+}
+
+std::size_t Engine::flush(Instant now) {
+  std::size_t work = 0;
+  for (Rail& rail : parts_->state.rails) work += parts_->tx.transmit(rail, now);
+  return work;
+}
+
+Instant Engine::prepare_sleep(Instant now, std::vector<int>& descriptors) {
+  State& state = parts_->state;
+  const bool sent = flush(now) != 0;
+  if (sent || !parts_->loopback.empty() || !state.resumed.empty() || !state.questions.empty()) return now;
+  Instant wake = state.timers.next();
+  for (const Rail& rail : parts_->devices()) {
+    const int descriptor = rail.driver->wait_descriptor();
+    if (descriptor >= 0) descriptors.push_back(descriptor);
+    if (descriptor < 0 || !rail.ready.empty()) wake = std::min(wake, now + blind_poll_interval);
+  }
+  return wake;
+}
+
+std::vector<Question>& Engine::questions() { return parts_->state.questions; }
+
+void Engine::apply(const Decision& decision, Instant now) {
+  Parts& parts = *parts_;
+  std::visit(Overloaded{
+                 [&](const ControlFrame& frame) { parts.tx.transmit(frame); },
+                 [&](const decide::Established& established) { parts.connections.apply(established, now); },
+                 [&](const decide::Answer& answer) {
+                   const Port* port = parts.state.ports.find(answer.port);
+                   if (port == nullptr || port->listener == nullptr) return;
+                   port->listener->answered(answer.cookie, answer.error, answer.locator);
+                 },
+                 [&](const auto& failure) { parts.connections.apply(failure); },
+             },
+             decision);
+}
+
+PortId Engine::attach(EndpointId id, const Secret& secret, ChannelListener& listener) {
+  const PortId port = parts_->state.ports.emplace(id, secret, &listener).id;
+  parts_->state.port_by_endpoint[id] = index_of(port);
+  return port;
+}
+
+void Engine::detach(PortId port, Errc cause) {
+  State& state = parts_->state;
+  Port& leaving = state.ports[port];
+  leaving.channels.for_each(state.channels, [&](std::uint32_t index) {
+    if (state.channels.at(index).phase != Channel::Phase::closing) close(state.channels.id_at(index), cause);
+  });
+  state.port_by_endpoint.erase(leaving.id);
+  state.questions.emplace_back(ask::Unpublish{port, {}});
+  leaving.listener = nullptr;
+  state.remove_port_if_spent(index_of(port));
+}
+
+void Engine::resume(PortId port) {
+  State& state = parts_->state;
+  if (!state.ports[port].stalled.empty()) state.resumed.push_back(state.ports, index_of(port));
+}
+
+Locator Engine::locator(PortId port) const {
+  const State& state = parts_->state;
+  const NetAddress address = state.rails.front().driver->info().address;
+  return {.port = address.port,
+          .ip = address.ip,
+          .incarnation = state.config.incarnation,
+          .endpoint = state.ports[port].id,
+          .secret = state.ports[port].secret};
+}
+
+void Engine::publish(PortId port, std::string_view name, std::string_view token, Cookie cookie) {
+  questions().emplace_back(ask::Publish{port, cookie, Name(name), token_digest(token), locator(port)});
+}
+
+void Engine::unpublish(PortId port, std::string_view name) {
+  if (!name.empty()) questions().emplace_back(ask::Unpublish{port, Name(name)});
+}
+
+void Engine::lookup(PortId port, NetAddress node, std::string_view name, std::string_view token,
+                    Duration patience, Cookie cookie) {
+  questions().emplace_back(ask::Lookup{port, cookie, Name(name), token_digest(token), node, patience});
+}
+
+ChannelId Engine::open(PortId port, const Locator& peer) {
+  State& state = parts_->state;
+  const std::uint32_t index = state.add_channel(index_of(port));
+  state.channels.at(index).target =
+      std::make_unique<Channel::Target>(Channel::Target{peer.endpoint, peer.secret});
+  parts_->connections.place(index, peer.incarnation, peer.net());
+  return state.channels.id_at(index);
+}
+
+void Engine::close(ChannelId channel, Errc cause) {
+  State& state = parts_->state;
+  const Channel& closing = state.channels[channel];
+  const bool nobody_to_tell =
+      closing.connection == no_index ||
+      (!state.connections.at(closing.connection).established() && closing.queue.size() == 0);
+  if (nobody_to_tell) {
+    state.remove_channel(index_of(channel));
+  } else {
+    state.begin_closing(index_of(channel), cause);
+  }
+}
+
+std::string_view Engine::carrier(ChannelId channel) const {
+  const State& state = parts_->state;
+  const std::uint32_t connection = state.channels[channel].connection;
+  return state.rails[connection == no_index ? 0 : state.connections.at(connection).path.rail]
+      .driver->info()
+      .driver;
+}
+
+std::byte* Engine::reserve(ChannelId channel, std::size_t size) {
+  State& state = parts_->state;
+  SendQueue& queue = state.channels[channel].queue;
+  return queue.size() + size > send_queue_bytes ? nullptr : queue.reserve(state.blocks, size);
+}
+
+void Engine::commit(ChannelId channel, std::size_t size) {
+  Channel& sender = parts_->state.channels[channel];
+  sender.queue.commit(size);
+  if (!sender.in_sending.listed()) parts_->state.schedule(index_of(channel));
+}
+
+SinkId Engine::open_sink(ChannelId channel, MutableBytes buffer, Cookie cookie) {
+  State& state = parts_->state;
+  const SinkId id = state.sinks.emplace(index_of(channel), buffer, cookie).id;
+  state.channels[channel].sinks.push_back(state.sinks, index_of(id));
+  return id;
+}
+
+void Engine::close_sink(SinkId sink) {
+  if (parts_->state.sinks.find(sink) != nullptr) parts_->state.remove_sink(index_of(sink));
+}
+
+PushId Engine::push(ChannelId channel, SinkId sink, std::uint64_t offset, Bytes bytes, Cookie cookie) {
+  State& state = parts_->state;
+  Channel& sender = state.channels[channel];
+  const PushId id = state.pushes.emplace(index_of(channel), sink, offset, bytes, cookie).id;
+  sender.pushes.push_back(state.pushes, index_of(id));
+  // A sink's id arrives on the channel, so only a confused caller pushes before that is open.
+  if (sender.connection != no_index && sender.open_at_both_ends()) {
+    state.connections.at(sender.connection).pushing.push_back(state.pushes, index_of(id));
+    state.wake(sender.connection);
+  }
+  return id;
+}
+
+void Engine::cancel_push(PushId push) {
+  if (parts_->state.pushes.find(push) != nullptr) parts_->state.remove_push(index_of(push));
+}
+
+bool Engine::drained() const {
+  const State& state = parts_->state;
+  for (std::uint32_t index = state.closing.front(); index != no_index;) {
+    const Channel& channel = state.channels.at(index);
+    if (channel.queue.size() != 0 ||
+        state.connections.at(channel.connection).path.probes < probes_for_close) {
+      return false;
+    }
+    index = channel.in_closing.next;
+  }
+  return true;
+}
+
+Errc Engine::drain_error() const { return parts_->state.drain_error; }
+
+void Engine::shut_down() {
+  parts_->state.connections.for_each(
+      [&](auto slot, Connection&) { parts_->connections.drop(index_of(slot), Errc::peer_closed); });
+}
+
+const EngineCounters& Engine::counters() const { return parts_->state.counters; }
+
+const FrameCounters& Engine::counters(RailIndex rail) const { return parts_->state.rails[rail].counters; }
+
+}  // namespace sluice::dataplane

@@ -1,0 +1,101 @@
+#include "dataplane/rx/delivery.hpp"
+
+#include "dataplane/wire/credit.hpp"
+
+namespace sluice::dataplane {
+
+bool Delivery::stream(std::uint32_t index, std::uint64_t offset, Bytes bytes) {
+  Channel& channel = state_.channels.at(index);
+  if (channel.phase == Channel::Phase::closing) return true;
+  const std::uint64_t limit = channel.inbound.limit();
+  if (offset > limit || bytes.size() > limit - offset) return false;
+  if (offset + bytes.size() <= channel.delivered) return true;
+  if (offset < channel.delivered) {
+    bytes = bytes.subspan(channel.delivered - offset);
+    offset = channel.delivered;
+  }
+
+  if (channel.held == nullptr && offset == channel.delivered) [[likely]] {
+    const std::size_t taken = state_.listener(channel).deliver(state_.channels.id_at(index), bytes);
+    credit::spent(state_, index, taken);
+    if (taken == bytes.size()) return true;
+    state_.ports.at(channel.port).stalled.push_back(state_.channels, index);
+    bytes = bytes.subspan(taken);
+    offset += taken;
+  }
+
+  if (channel.held == nullptr) channel.held = std::make_unique<Reassembly>(state_.blocks, channel.delivered);
+  if (!channel.held->store(offset, bytes)) return false;
+  if (!channel.in_stalled.listed()) drain(index);
+  return true;
+}
+
+bool Delivery::drain(std::uint32_t index) {
+  Channel& channel = state_.channels.at(index);
+  const ChannelId id = state_.channels.id_at(index);
+  ChannelListener& listener = state_.listener(channel);
+  while (channel.held != nullptr && !channel.held->front().empty()) {
+    // A peer that gives back credit which it has spent must not get more delivered than was granted.
+    const Bytes next = channel.held->front();
+    if (next.size() > channel.unspent_credit()) break;
+    const std::size_t taken = listener.deliver(id, next);
+    channel.held->consume(taken);
+    if (channel.held->empty()) channel.held.reset();
+    credit::spent(state_, index, taken);
+    if (taken != next.size()) {
+      state_.ports.at(channel.port).stalled.push_back(state_.channels, index);
+      return false;
+    }
+  }
+  if (channel.phase == Channel::Phase::ended) {
+    const Errc cause = channel.cause;
+    state_.remove_channel(index);
+    listener.closed(id, cause);
+  }
+  return true;
+}
+
+bool Delivery::bulk(std::uint32_t connection, const chunk::Bulk& header, Bytes bytes) {
+  // A sink that has filled or closed is gone, so a late frame finds nothing to write to.
+  Sink* sink = state_.sinks.find(header.sink);
+  if (sink == nullptr || sink->channel != header.channel_index) return true;
+  const Channel& channel = state_.channels.at(sink->channel);
+  const std::size_t size = sink->buffer.size();
+  if (channel.connection != connection || header.offset > size || bytes.size() > size - header.offset)
+    return true;
+  if (header.offset > sink->placed.floor() && sink->placed.crowded()) return false;
+
+  copy_bytes(sink->buffer.data() + header.offset, bytes.data(), bytes.size());
+  sink->placed.add(header.offset, header.offset + bytes.size());
+  if (sink->placed.floor() == size) {
+    const Cookie cookie = sink->cookie;
+    state_.remove_sink(index_of(header.sink));
+    state_.listener(channel).filled(cookie);
+  }
+  return true;
+}
+
+void Delivery::end(std::uint32_t index, Errc cause) {
+  Channel& channel = state_.channels.at(index);
+  if (channel.phase == Channel::Phase::closing) {
+    if (channel.queue.size() != 0 && cause != Errc::peer_closed) state_.drain_error = cause;
+    state_.remove_channel(index);
+    return;
+  }
+  state_.leave_connection(index);
+  channel.phase = Channel::Phase::ended;
+  channel.cause = cause;
+  if (!channel.in_stalled.listed()) drain(index);
+}
+
+std::size_t Delivery::resume() {
+  std::size_t work = 0;
+  for (auto ports = std::exchange(state_.resumed, {}); !ports.empty();) {
+    Port& port = state_.ports.at(ports.pop_front(state_.ports));
+    // A channel that stalls again goes to the back, so the next turn starts with another.
+    while (!port.stalled.empty() && drain(port.stalled.pop_front(state_.channels))) ++work;
+  }
+  return work;
+}
+
+}  // namespace sluice::dataplane

@@ -1,0 +1,176 @@
+#include "dataplane/rx/receiver.hpp"
+
+#include <limits>
+
+#include "core/error.hpp"
+#include "dataplane/wire/credit.hpp"
+
+namespace sluice::dataplane {
+namespace {
+
+// An acknowledgement costs a frame each way, so one covers up to this much.
+constexpr std::uint32_t bytes_per_ack = 120 << 10;
+
+// Two nodes of 1,024 ranks each, all to all. Opens past it wait.
+constexpr std::uint32_t max_channels_per_connection = 2 << 20;
+
+}  // namespace
+
+std::size_t Receiver::receive(Rail& rail, Instant now) {
+  const std::span<const Fragment> burst = rail.driver->receive();
+  if (burst.empty()) return 0;
+  std::uint64_t bytes = 0;
+  for (const Fragment& fragment : burst) {
+    bytes += fragment.size;
+    frame(rail, fragment, now);
+  }
+  rail.counters.rx_frames.add(burst.size());
+  rail.counters.rx_bytes.add(bytes);
+  return burst.size();
+}
+
+void Receiver::frame(Rail& rail, const Fragment& fragment, Instant now) {
+  Bytes body(fragment.data, fragment.size);
+  FrameHeader header;
+  if (!take_verified_header(body, header) || header.number == std::numeric_limits<std::uint64_t>::max()) {
+    return rail.counters.corrupt_frames.add();
+  }
+  if ((header.flags & frame_flag::control) != 0) return to_handshaker(rail, fragment, fragment.size);
+
+  const Arrival arrival{state_.find_connection(header.connection), header.number, now};
+  if (arrival.connection == no_index) {
+    rail.counters.stray_frames.add();
+    return to_handshaker(rail, fragment, sizeof header);
+  }
+  Path& path = state_.connections.at(arrival.connection).path;
+  if (!path.received.is_new(arrival.number)) return rail.counters.duplicate_frames.add();
+  path.newest_seen = std::max(path.newest_seen, arrival.number);
+
+  // Every chunk can be applied twice, so a frame may be given up halfway.
+  bool needs_ack = false;
+  while (const auto view = take_chunk(body)) {
+    needs_ack = needs_ack || view->kind != ChunkKind::ack;
+    if (!dispatch(arrival, *view)) return rail.counters.refused_frames.add();
+  }
+  if (!body.empty()) return rail.counters.corrupt_frames.add();
+
+  if (arrival.number >= path.received.end()) path.largest_arrived = now;
+  const bool in_order = path.received.add(arrival.number);
+  if (needs_ack) owe_ack(arrival, fragment.size, !in_order || (header.flags & frame_flag::ack_now) != 0);
+}
+
+void Receiver::to_handshaker(const Rail& rail, const Fragment& fragment, std::size_t size) {
+  ControlFrame frame{.rail = rail.index, .remote = fragment.remote};
+  frame.size = static_cast<std::uint16_t>(std::min(size, frame.bytes.size()));
+  std::copy_n(fragment.data, frame.size, frame.bytes.begin());
+  state_.questions.emplace_back(frame);
+}
+
+void Receiver::owe_ack(const Arrival& arrival, std::uint32_t bytes, bool urgent) {
+  Path& path = state_.connections.at(arrival.connection).path;
+  if (path.ack_deadline == never) {
+    path.ack_deadline = arrival.now + max_ack_delay;
+    state_.timers.no_later_than(arrival.connection, path.ack_deadline);
+  }
+  path.unacknowledged_bytes += bytes;
+  if (urgent || path.unacknowledged_bytes >= bytes_per_ack) {
+    path.ack_urgent = true;
+    state_.wake(arrival.connection);
+  }
+}
+
+bool Receiver::dispatch(const Arrival& arrival, ChunkView view) {
+  switch (view.kind) {
+    case ChunkKind::bulk:
+      return parse<chunk::Bulk>(arrival, view.body);
+    case ChunkKind::stream:
+      return parse<chunk::Stream>(arrival, view.body);
+    case ChunkKind::ack:
+      return parse<chunk::Ack>(arrival, view.body);
+    case ChunkKind::credit:
+      return parse<chunk::Credit>(arrival, view.body);
+    case ChunkKind::open:
+      return parse<chunk::Open>(arrival, view.body);
+    case ChunkKind::close:
+      return parse<chunk::Close>(arrival, view.body);
+    default:
+      return true;
+  }
+}
+
+template <class Chunk>
+bool Receiver::parse(const Arrival& arrival, Bytes body) {
+  Chunk chunk;
+  return take(body, chunk) && on(arrival, chunk, body);
+}
+
+Channel* Receiver::find_channel(const Arrival& arrival, ChannelId id) const {
+  Channel* channel = state_.channels.find(id);
+  return channel != nullptr && channel->connection == arrival.connection ? channel : nullptr;
+}
+
+bool Receiver::on(const Arrival& arrival, const chunk::Ack& ack, Bytes ranges) {
+  if (ack.largest >= state_.connections.at(arrival.connection).path.next_number) return false;
+  acks_.acknowledged(arrival.connection, ack, ranges, arrival.now);
+  return true;
+}
+
+bool Receiver::on(const Arrival& arrival, const chunk::Open& open, Bytes) {
+  const Connection& connection = state_.connections.at(arrival.connection);
+  const ChannelId source = open.source;
+  if (state_.accepted.contains({arrival.connection, source})) return true;
+  if (source == ChannelId{} || arrival.number < connection.first_fresh_open ||
+      connection.channel_count >= max_channels_per_connection) {
+    return false;
+  }
+
+  const auto port = state_.port_by_endpoint.find(EndpointId{open.to});
+  const bool welcome =
+      port != state_.port_by_endpoint.end() &&
+      open.proof == open_proof(state_.ports.at(port->second).secret, connection.local_challenge, open);
+  const std::uint32_t index = state_.add_channel(welcome ? port->second : no_index);
+  Channel& channel = state_.channels.at(index);
+  channel.accepted_here = true;
+  channel.remote = source;
+  state_.join(index, arrival.connection);
+  if (welcome) {
+    credit::top_up(state_, index);
+    state_.listener(channel).accepted(state_.channels.id_at(index), open.from);
+  } else {
+    state_.begin_closing(index, Errc::peer_refused);
+  }
+  return true;
+}
+
+bool Receiver::on(const Arrival& arrival, const chunk::Credit& news, Bytes) {
+  Channel* channel = find_channel(arrival, news.channel);
+  if (channel == nullptr || channel->port == no_index) return true;
+  const std::uint32_t index = index_of(news.channel);
+  if (!channel->open_at_both_ends()) {
+    if (news.source == ChannelId{}) return false;
+    channel->remote = news.source;
+    channel->target.reset();
+    credit::top_up(state_, index);
+    state_.signal(index);
+  }
+  credit::learn(state_, index, news);
+  return true;
+}
+
+bool Receiver::on(const Arrival& arrival, const chunk::Close& close, Bytes) {
+  if (find_channel(arrival, close.channel) != nullptr) {
+    delivery_.end(index_of(close.channel), untrusted_cause(close.cause));
+  }
+  return true;
+}
+
+bool Receiver::on(const Arrival& arrival, const chunk::Stream& header, Bytes bytes) {
+  return find_channel(arrival, header.channel) == nullptr ||
+         delivery_.stream(index_of(header.channel), header.offset, bytes);
+}
+
+bool Receiver::on(const Arrival& arrival, const chunk::Bulk& header, Bytes bytes) {
+  return delivery_.bulk(arrival.connection, header, bytes);
+}
+
+}  // namespace sluice::dataplane

@@ -1,0 +1,59 @@
+// Published names: answering for this node's, and asking other nodes for theirs. It needs no connection.
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/flat_hash_map.h>
+
+#include <string>
+
+#include "core/slot_table.hpp"
+#include "core/timer_heap.hpp"
+#include "dataplane/setup/outbox.hpp"
+
+namespace sluice::dataplane {
+
+class NameService {
+ public:
+  explicit NameService(Outbox& outbox)
+      : outbox_(outbox), searches_(static_cast<std::uint32_t>(outbox.draw())) {}
+
+  void handle(const ask::Publish& question);
+  void handle(const ask::Unpublish& question);
+  void handle(const ask::Lookup& question, Instant now);
+  void on_lookup(const ControlFrame& frame, const chunk::Lookup& lookup, Bytes name);
+  void on_found(const chunk::Found& found, Bytes locator);
+
+  void expire(Instant now);
+  [[nodiscard]] Instant next_deadline() const { return timers_.next(); }
+
+ private:
+  enum class SearchId : std::uint64_t {};  // also the nonce
+
+  struct Entry {
+    PortId port{};
+    std::uint64_t token = 0;
+    Locator locator;
+  };
+  struct Search {
+    ask::Lookup question;
+    Errc verdict = Errc::peer_unreachable;  // if patience ends now
+    Retry retry;
+  };
+  struct Usage {
+    std::size_t names = 0;
+    std::size_t searches = 0;
+  };
+
+  [[nodiscard]] std::pair<Errc, Locator> find(std::string_view name, std::uint64_t token) const;
+  void ask_again(SearchId id, Instant now);
+  void hear(SearchId id, Errc error, const Locator& locator);
+  void finish(SearchId id, Errc error, const Locator& locator = {});
+
+  Outbox& outbox_;
+  absl::btree_map<std::string, Entry> names_;
+  SlotTable<SearchId, Search> searches_;
+  absl::flat_hash_map<PortId, Usage> usage_;
+  TimerHeap timers_;
+};
+
+}  // namespace sluice::dataplane

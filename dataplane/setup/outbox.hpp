@@ -1,0 +1,77 @@
+// What the two halves of the handshaker share: the rails' descriptions, randomness and the way out.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "dataplane/wire/config.hpp"
+#include "dataplane/wire/control.hpp"
+#include "dataplane/wire/frame.hpp"
+#include "hw/driver.hpp"
+
+namespace sluice::dataplane {
+
+// When to ask again, and when to give up. Only the intervals count, so our own pause does not.
+class Retry {
+ public:
+  // Returns the wait before the next try.
+  Duration next() {
+    const Duration wait = std::clamp(waited_ / 2, first, longest);
+    waited_ += wait;
+    return wait;
+  }
+
+  [[nodiscard]] bool outlasted(Duration patience) const {
+    return patience != Duration::zero() && waited_ >= patience;
+  }
+
+ private:
+  static constexpr Duration first = std::chrono::milliseconds(2);
+  static constexpr Duration longest = std::chrono::milliseconds(100);
+
+  Duration waited_{};
+};
+
+class Outbox {
+ public:
+  Outbox(const EngineConfig& config, std::span<hw::Driver* const> rails, std::vector<Decision>& decisions)
+      : config_(config), decisions_(decisions) {
+    for (const hw::Driver* rail : rails) rails_.push_back(rail->info());
+  }
+
+  [[nodiscard]] const EngineConfig& config() const { return config_; }
+  [[nodiscard]] const std::vector<hw::RailInfo>& rails() const { return rails_; }
+
+  // The rail on the same subnet, or else the first, which may have a gateway.
+  [[nodiscard]] RailIndex rail_towards(Ipv4 ip) const {
+    const auto found = std::find_if(rails_.begin(), rails_.end(), [&](const hw::RailInfo& rail) {
+      return Subnet{rail.address.ip, rail.prefix}.contains(ip);
+    });
+    return found == rails_.end() ? 0 : static_cast<RailIndex>(found - rails_.begin());
+  }
+
+  // Unpredictable without the seed, and repeatable with it.
+  std::uint64_t draw() {
+    ++draws_;
+    return keyed_hash(config_.seed, std::as_bytes(std::span(&draws_, 1)));
+  }
+
+  void decide(const Decision& decision) { decisions_.push_back(decision); }
+
+  template <class Chunk>
+  void send(RailIndex rail, NetAddress remote, const Chunk& chunk, Bytes trailing = {}) {
+    ControlFrame frame{.rail = rail, .remote = remote};
+    FrameWriter writer(frame.bytes);
+    std::copy(trailing.begin(), trailing.end(), writer.add(chunk, trailing.size()).begin());
+    frame.size = static_cast<std::uint16_t>(writer.seal({.flags = frame_flag::control}));
+    decide(frame);
+  }
+
+ private:
+  EngineConfig config_;
+  std::vector<hw::RailInfo> rails_;
+  std::vector<Decision>& decisions_;
+  std::uint64_t draws_ = 0;
+};
+
+}  // namespace sluice::dataplane

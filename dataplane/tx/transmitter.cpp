@@ -1,0 +1,46 @@
+#include "dataplane/tx/transmitter.hpp"
+
+#include "dataplane/tx/composer.hpp"
+
+namespace sluice::dataplane {
+namespace {
+
+void hand_over(Rail& rail, std::span<const Fragment> frames) {
+  if (frames.empty()) return;
+  std::uint64_t bytes = 0;
+  for (const Fragment& fragment : frames) bytes += fragment.size;
+  rail.driver->transmit(frames.size());
+  rail.counters.tx_frames.add(frames.size());
+  rail.counters.tx_bytes.add(bytes);
+}
+
+}  // namespace
+
+std::size_t Transmitter::fill_burst(Rail& rail, Instant now) {
+  const std::span<Fragment> burst = rail.driver->reserve();
+  std::size_t used = 0;
+  while (used < burst.size() && !rail.ready.empty()) {
+    const std::uint32_t index = rail.ready.pop_front(state_.connections);
+    for (; used < burst.size(); ++used) {
+      Composer composer(state_, state_.connections.at(index), burst[used], now);
+      if (!composer.compose()) break;
+      if (composer.repeats_data()) rail.counters.retransmitted_frames.add();
+    }
+    if (used == burst.size()) state_.wake(index);
+    recovery_.set_timer(index);
+  }
+  hand_over(rail, burst.first(used));
+  return used;
+}
+
+void Transmitter::transmit(const ControlFrame& frame) {
+  Rail& rail = state_.rails[frame.rail];
+  const std::span<Fragment> burst = rail.driver->reserve();
+  if (burst.empty()) return;
+  std::copy_n(frame.bytes.begin(), frame.size, burst[0].data);
+  burst[0].size = frame.size;
+  burst[0].remote = frame.remote;
+  hand_over(rail, burst.first(1));
+}
+
+}  // namespace sluice::dataplane

@@ -1,0 +1,28 @@
+// The way out: shares a rail's burst among the connections that have something to send.
+#pragma once
+
+#include <cstddef>
+
+#include "dataplane/tx/recovery.hpp"
+#include "dataplane/wire/state.hpp"
+
+namespace sluice::dataplane {
+
+class Transmitter {
+ public:
+  Transmitter(State& state, Recovery& recovery) : state_(state), recovery_(recovery) {}
+
+  // One burst. Returns the number of frames.
+  std::size_t transmit(Rail& rail, Instant now) { return rail.ready.empty() ? 0 : fill_burst(rail, now); }
+
+  // Dropped if the rail is backed up; the handshaker repeats itself.
+  void transmit(const ControlFrame& frame);
+
+ private:
+  std::size_t fill_burst(Rail& rail, Instant now);
+
+  State& state_;
+  Recovery& recovery_;
+};
+
+}  // namespace sluice::dataplane

@@ -1,0 +1,130 @@
+#include "dataplane/wire/credit.hpp"
+
+#include <algorithm>
+
+#include "dataplane/wire/state.hpp"
+
+namespace sluice::dataplane::credit {
+namespace {
+
+constexpr std::uint32_t min_window = 8 << 10;
+constexpr std::uint32_t max_window = send_queue_bytes;
+constexpr std::uint64_t boundless = std::uint64_t{1} << 62;
+
+std::uint64_t available(const State& state, const Port& port) {
+  return state.config.port_credit_bytes - port.credit_out;
+}
+
+// Windows grow with use while credit is plentiful, and shrink while it is not.
+void grant(State& state, Port& port, std::uint32_t index) {
+  Channel& channel = state.channels.at(index);
+  const bool scarce = available(state, port) < state.config.port_credit_bytes / 4 || !port.starving.empty();
+  channel.window = std::clamp(scarce ? channel.window / 2 : channel.window * 4, min_window, max_window);
+  if (channel.window <= channel.unspent_credit()) return;
+  const std::uint64_t amount = std::min(channel.window - channel.unspent_credit(), available(state, port));
+  channel.inbound.granted += amount;
+  channel.recalling = false;
+  port.credit_out += amount;
+  port.holders.push_back(state.channels, index);
+  state.signal(index);
+}
+
+void feed_starving(State& state, Port& port) {
+  while (!port.starving.empty() && available(state, port) != 0) {
+    grant(state, port, port.starving.pop_front(state.channels));
+  }
+  while (!port.starving.empty() && !port.holders.empty()) {
+    const std::uint32_t holder = port.holders.pop_front(state.channels);
+    state.channels.at(holder).recalling = true;
+    state.signal(holder);
+  }
+}
+
+// Keeps the credit that the queued records need, so that a recall never stops progress.
+void forfeit_unused(State& state, std::uint32_t index) {
+  Channel& channel = state.channels.at(index);
+  if (channel.outbound.limit() <= channel.queue.end()) return;
+  channel.outbound.forfeited += channel.outbound.limit() - channel.queue.end();
+  state.signal(index);
+}
+
+}  // namespace
+
+void top_up(State& state, std::uint32_t index) {
+  const Channel& channel = state.channels.at(index);
+  if (channel.unspent_credit() > channel.window / 2 || channel.phase != Channel::Phase::live) return;
+  Port& port = state.ports.at(channel.port);
+  if (port.starving.empty() && available(state, port) != 0) {
+    grant(state, port, index);
+  } else if (channel.inbound.wanted > channel.inbound.limit()) {
+    port.starving.push_back(state.channels, index);
+    feed_starving(state, port);
+  }
+}
+
+void spent(State& state, std::uint32_t index, std::uint64_t bytes) {
+  Channel& channel = state.channels.at(index);
+  Port& port = state.ports.at(channel.port);
+  channel.delivered += bytes;
+  port.credit_out -= bytes;
+  if (!port.starving.empty()) feed_starving(state, port);
+  top_up(state, index);
+}
+
+void waive(State& state, std::uint32_t index) {
+  withdraw(state, index);
+  Channel& channel = state.channels.at(index);
+  channel.inbound.granted = boundless;
+  channel.delivered = channel.inbound.limit();
+  channel.recalling = false;
+}
+
+void withdraw(State& state, std::uint32_t index) {
+  const Channel& channel = state.channels.at(index);
+  Port& port = state.ports.at(channel.port);
+  port.credit_out -= channel.unspent_credit();
+  port.holders.erase(state.channels, index);
+  port.starving.erase(state.channels, index);
+  feed_starving(state, port);
+}
+
+void request(State& state, std::uint32_t index) {
+  Channel& channel = state.channels.at(index);
+  if (channel.outbound.wanted > channel.outbound.limit()) return;
+  channel.outbound.wanted = channel.queue.end();
+  state.counters.credit_stalls.add();
+  state.signal(index);
+}
+
+chunk::Credit describe(const State& state, std::uint32_t index) {
+  const Channel& channel = state.channels.at(index);
+  return {.channel = channel.remote,
+          .source = state.channels.id_at(index),
+          .granted = channel.inbound.granted,
+          .forfeited = channel.outbound.forfeited,
+          .wanted = channel.outbound.wanted,
+          .recall = channel.recalling};
+}
+
+void learn(State& state, std::uint32_t index, const chunk::Credit& news) {
+  Channel& channel = state.channels.at(index);
+  if (news.granted >= channel.outbound.granted) {
+    channel.outbound.granted = news.granted;
+    if (news.recall != 0) forfeit_unused(state, index);
+    if (channel.sent < channel.queue.end()) state.schedule(index);
+  }
+
+  Port& port = state.ports.at(channel.port);
+  if (news.forfeited > channel.inbound.forfeited) {
+    // Nobody can give back more than they hold.
+    const std::uint64_t returned =
+        std::min(news.forfeited - channel.inbound.forfeited, channel.unspent_credit());
+    channel.inbound.forfeited += returned;
+    port.credit_out -= returned;
+    feed_starving(state, port);
+  }
+  channel.inbound.wanted = std::max(channel.inbound.wanted, std::uint64_t{news.wanted});
+  if (channel.inbound.wanted > channel.inbound.limit()) top_up(state, index);
+}
+
+}  // namespace sluice::dataplane::credit

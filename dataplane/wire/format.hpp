@@ -1,0 +1,159 @@
+// The frame format, as docs/protocol.md describes it. Every struct is packed and little-endian.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/bytes.hpp"
+#include "core/channel.hpp"
+#include "dataplane/wire/ids.hpp"
+
+namespace sluice::dataplane {
+
+inline constexpr std::uint8_t wire_version = 1;
+
+namespace frame_flag {
+inline constexpr std::uint8_t control = 1;  // for the handshaker; has no connection or number
+inline constexpr std::uint8_t ack_now = 2;  // the sender is waiting, so do not delay the acknowledgement
+}  // namespace frame_flag
+
+struct [[gnu::packed]] FrameHeader {
+  std::uint32_t checksum = 0;  // CRC32C of all that follows
+  std::uint8_t version = wire_version;
+  std::uint8_t flags = 0;
+  std::uint8_t engine = 0;          // which of the node's engines
+  std::uint8_t path_and_epoch = 0;  // four bits each: the connection's path, and its key
+  ConnectionId connection{};        // the receiver's id
+  std::uint64_t number = 0;
+};
+static_assert(sizeof(FrameHeader) == 24);
+
+// A frame's body is a run of chunks. Readers skip kinds that they do not know, and bytes past the
+// fields that they do; that is how the format grows.
+enum class ChunkKind : std::uint8_t {
+  padding,  // to the end of the frame, with no size
+  ack,
+  ping,
+  open,
+  credit,
+  close,
+  stream,
+  bulk,
+  hello,
+  reset,
+  lookup,
+  found,
+};
+
+struct [[gnu::packed]] ChunkHeader {
+  ChunkKind kind{};
+  std::uint16_t size = 0;  // of what follows
+};
+
+namespace chunk {
+
+// Followed by AckRanges, newest first.
+struct [[gnu::packed]] Ack {
+  static constexpr ChunkKind kind = ChunkKind::ack;
+  std::uint64_t largest = 0;
+  std::uint16_t delay_us = 0;  // since `largest` arrived
+};
+
+struct [[gnu::packed]] AckRange {
+  std::uint32_t below = 0;  // how far its highest number is below `largest`
+  std::uint32_t count = 0;
+};
+
+struct [[gnu::packed]] Ping {
+  static constexpr ChunkKind kind = ChunkKind::ping;
+  std::uint8_t unused = 0;
+};
+
+struct [[gnu::packed]] Open {
+  static constexpr ChunkKind kind = ChunkKind::open;
+  ChannelId source{};
+  EndpointId from{};
+  EndpointId to{};
+  std::uint64_t proof = 0;
+};
+
+// Accepts a channel, and then keeps both directions' credit. Every count only grows, so these may be
+// lost, repeated and reordered.
+struct [[gnu::packed]] Credit {
+  static constexpr ChunkKind kind = ChunkKind::credit;
+  ChannelId channel{};
+  ChannelId source{};
+  std::uint64_t granted = 0;
+  std::uint64_t forfeited = 0;
+  std::uint64_t wanted = 0;
+  std::uint8_t recall = 0;
+};
+
+struct [[gnu::packed]] Close {
+  static constexpr ChunkKind kind = ChunkKind::close;
+  ChannelId channel{};
+  Errc cause{};
+};
+
+// Followed by the bytes.
+struct [[gnu::packed]] Stream {
+  static constexpr ChunkKind kind = ChunkKind::stream;
+  ChannelId channel{};
+  std::uint64_t offset = 0;
+};
+
+// Followed by the bytes.
+struct [[gnu::packed]] Bulk {
+  static constexpr ChunkKind kind = ChunkKind::bulk;
+  std::uint32_t channel_index = 0;
+  SinkId sink{};
+  std::uint64_t offset = 0;
+};
+
+struct [[gnu::packed]] Hello {
+  static constexpr ChunkKind kind = ChunkKind::hello;
+  Incarnation from{};
+  Incarnation to{};
+  ConnectionId id{};
+  ConnectionId echo{};       // the receiver's id, once known
+  std::uint64_t serial = 0;  // a later connection from one incarnation has a larger one
+  std::uint64_t challenge = 0;
+  std::uint32_t frame_size = 0;
+  std::uint32_t receive_bytes = 0;
+  std::uint8_t confirmed = 0;  // the sender has seen its id echoed, and needs no reply
+};
+
+// Either id may be zero, when the sender does not know it.
+struct [[gnu::packed]] Reset {
+  static constexpr ChunkKind kind = ChunkKind::reset;
+  Incarnation from{};
+  ConnectionId senders_id{};
+  ConnectionId receivers_id{};
+  Errc cause{};
+};
+
+// Followed by the name.
+struct [[gnu::packed]] Lookup {
+  static constexpr ChunkKind kind = ChunkKind::lookup;
+  std::uint64_t nonce = 0;
+  std::uint64_t token = 0;
+  std::array<std::byte, 32> padding{};  // so that the reply is no larger than the question
+};
+
+// Followed by a Locator.
+struct [[gnu::packed]] Found {
+  static constexpr ChunkKind kind = ChunkKind::found;
+  std::uint64_t nonce = 0;
+  Errc error{};
+};
+
+}  // namespace chunk
+
+// Shows that the opener of a channel holds the destination's secret. The challenge is fresh for each
+// connection and the source for each channel, so a proof is good once.
+std::uint64_t open_proof(const Secret& secret, std::uint64_t challenge, const chunk::Open& open);
+
+// What stands for a name's token on the wire.
+std::uint64_t token_digest(std::string_view token);
+
+}  // namespace sluice::dataplane

@@ -1,0 +1,85 @@
+// Writing and reading frames.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "core/bytes.hpp"
+#include "dataplane/wire/format.hpp"
+
+namespace sluice::dataplane {
+
+std::uint32_t crc32c(Bytes bytes);
+
+class FrameWriter {
+ public:
+  explicit FrameWriter(MutableBytes frame)
+      : begin_(frame.data()), next_(begin_ + sizeof(FrameHeader)), end_(begin_ + frame.size()) {}
+
+  [[nodiscard]] bool empty() const { return size() == sizeof(FrameHeader); }
+  [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(next_ - begin_); }
+
+  // How many bytes could follow such a chunk; zero if not even one could.
+  template <class Chunk>
+  [[nodiscard]] std::size_t room_after() const {
+    constexpr std::size_t overhead = sizeof(ChunkHeader) + sizeof(Chunk);
+    const auto left = static_cast<std::size_t>(end_ - next_);
+    return left > overhead ? left - overhead : 0;
+  }
+
+  // Returns the place for the `trailing` bytes, for which there must be room.
+  template <class Chunk>
+  MutableBytes add(const Chunk& chunk, std::size_t trailing = 0) {
+    next_ = store(next_, ChunkHeader{Chunk::kind, static_cast<std::uint16_t>(sizeof chunk + trailing)});
+    next_ = store(next_, chunk) + trailing;
+    return {next_ - trailing, trailing};
+  }
+
+  // Fills a frame that is too full for another chunk, because segmentation offload needs equal sizes.
+  void pad_if_nearly_full() {
+    if (next_ == end_ || room_after<chunk::Credit>() != 0) return;
+    std::fill(next_, end_, std::byte{raw(ChunkKind::padding)});
+    next_ = end_;
+  }
+
+  // Returns the frame's size.
+  std::uint32_t seal(const FrameHeader& header) {
+    store(begin_, header);
+    store(begin_, crc32c({begin_ + sizeof header.checksum, next_}));
+    return size();
+  }
+
+ private:
+  std::byte* begin_;
+  std::byte* next_;
+  std::byte* end_;
+};
+
+// Takes the header off a frame. False if the frame is short, of another version or damaged.
+[[nodiscard]] inline bool take_verified_header(Bytes& frame, FrameHeader& header) {
+  const Bytes whole = frame;
+  return take(frame, header) && header.version == wire_version &&
+         header.checksum == crc32c(whole.subspan(sizeof header.checksum));
+}
+
+struct ChunkView {
+  ChunkKind kind{};
+  Bytes body;
+};
+
+// Takes the next chunk off a frame's body; nothing at its end, or where a chunk overruns it. In the
+// first case `body` is left empty.
+inline std::optional<ChunkView> take_chunk(Bytes& body) {
+  if (body.empty() || body.front() == std::byte{raw(ChunkKind::padding)}) {
+    body = {};
+    return std::nullopt;
+  }
+  ChunkHeader header;
+  Bytes rest = body;
+  if (!take(rest, header) || header.size > rest.size()) return std::nullopt;
+  body = rest.subspan(header.size);
+  return ChunkView{header.kind, rest.first(header.size)};
+}
+
+}  // namespace sluice::dataplane
