@@ -116,6 +116,10 @@ class RingWriter {
   // corrupt: do not sleep then.
   [[nodiscard]] bool request_wake(std::size_t size);
 
+  // As the result of `commit`, for news that was stored outside the ring. The reader must look for such
+  // news after its `request_wake`.
+  [[nodiscard]] bool take_wake_request();
+
   // Whether the reader has reported every entry consumed; see RingReader::publish.
   [[nodiscard]] bool drained();
 
@@ -129,7 +133,6 @@ class RingWriter {
   // The line after the entry must be free as well, since commit may clear its header.
   [[nodiscard]] bool fits(std::size_t size) const { return RingShape::span_of(size) < limit_ - position_; }
   bool refresh_and_fit(std::size_t size);
-  bool take_wake_request();
 
   std::byte* control_ = nullptr;
   std::size_t capacity_ = 0;

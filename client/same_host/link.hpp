@@ -1,0 +1,82 @@
+// One process's end of a same-host channel. Used under the endpoint's lock.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "client/same_host/board.hpp"
+#include "client/same_host/format.hpp"
+#include "client/same_host/peer_process.hpp"
+#include "core/slot_table.hpp"
+
+namespace sluice::client::same_host {
+
+struct Link {
+  enum class Stage : std::uint8_t {
+    must_connect,    // opened here, and the peer's backlog was full
+    must_say_hello,  // opened here, and too many descriptors were in flight
+    awaits_hello,    // opened there; it has no rings yet, and the listener has not heard of it
+    must_greet,      // opened there, and too many descriptors were in flight
+    established,
+  };
+
+  // What every record and every poll touches comes first.
+  ipc::RingReader in;
+  ipc::RingWriter out;
+  ChannelId id{};
+  bool polled = false;         // in the route's list; otherwise the peer will mark the board
+  bool used = false;           // since the last `tend`
+  bool has_chores = false;     // there may be bulk, a refused record or a fault to see to
+  bool bulk_has_turn = false;  // bulk found the ring full, so records wait for one chunk
+  std::size_t refused = 0;     // the size of a record that found no room
+
+  // Bulk's lists, oldest first.
+  std::vector<SinkId> shared_sinks;
+  std::vector<PushId> shared_pushes;
+  std::deque<PushId> ring_pushes;  // may hold stale ids
+  std::uint32_t slots_in_use = 0;  // a bit for each
+  std::uint32_t next_generation = 0;
+
+  Stage stage = Stage::awaits_hello;
+  bool greeted = false;      // by the peer
+  bool closed_here = false;  // it lingers only until the peer can be told
+  bool delayed = false;      // in the switchboard's list of things to try again
+  Errc cause = Errc::ok;     // why it is ending
+  EndpointId peer{};
+  Hello hello;
+  ipc::UnixSocket socket;
+  ipc::Segment segment;
+  std::byte* own_slots = nullptr;
+  std::byte* peer_slots = nullptr;
+  Board peer_board;
+  std::uint32_t peer_bucket = 0;
+  PeerProcess process;
+
+  void attach(ipc::Segment memory, const Layout& layout, bool opened_here);
+
+  // Whether the listener knows of it.
+  [[nodiscard]] bool live() const { return segment && !closed_here; }
+  // Whether the peer can find the rings without this process.
+  [[nodiscard]] bool introduced() const {
+    return stage != Stage::must_connect && stage != Stage::must_say_hello;
+  }
+
+  void commit(std::size_t size, EntryKind kind) {
+    if (out.commit(size, raw(kind))) [[unlikely]] {
+      wake_peer();
+    }
+  }
+
+  // After a change in a copy slot.
+  void nudge_peer() {
+    if (out.take_wake_request()) wake_peer();
+  }
+
+  void wake_peer() const;
+};
+
+using Links = SlotTable<ChannelId, Link>;
+
+}  // namespace sluice::client::same_host
