@@ -46,6 +46,10 @@ class ChannelListener {
   // From the engine only: this many committed bytes were acknowledged, and left its send queue.
   virtual void freed(ChannelId /*channel*/, std::size_t /*bytes*/) {}
 
+  // From the engine only: its id for the sink that a frame names, which may be any bits. A daemon's
+  // client names its sinks itself, since it cannot wait for the engine's id.
+  virtual SinkId resolve(SinkId named) { return named; }
+
   // The channel ended, after all that had arrived was delivered. Its id, sinks and pushes are void.
   virtual void closed(ChannelId channel, Errc cause) = 0;
 

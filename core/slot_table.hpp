@@ -67,6 +67,9 @@ class SlotTable {
     Slot& slot = slot_at(index_of(id));
     return slot.live() && make_id(index_of(id), slot.generation) == id ? &slot.value() : nullptr;
   }
+  [[nodiscard]] T* find_at(std::uint32_t index) const {
+    return index < capacity_ && slot_at(index).live() ? &at(index) : nullptr;
+  }
 
   // The slot must be live.
   [[nodiscard]] T& at(std::uint32_t index) const { return slot_at(index).value(); }

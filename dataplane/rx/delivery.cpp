@@ -56,21 +56,23 @@ bool Delivery::drain(std::uint32_t index) {
 }
 
 bool Delivery::bulk(std::uint32_t connection, const chunk::Bulk& header, Bytes bytes) {
+  const Channel* channel = state_.channels.find_at(header.channel_index);
+  if (channel == nullptr || channel->connection != connection || channel->sinks.empty()) return true;
   // A sink that has filled or closed is gone, so a late frame finds nothing to write to.
-  Sink* sink = state_.sinks.find(header.sink);
+  ChannelListener& listener = state_.listener(*channel);
+  const SinkId id = listener.resolve(header.sink);
+  Sink* sink = state_.sinks.find(id);
   if (sink == nullptr || sink->channel != header.channel_index) return true;
-  const Channel& channel = state_.channels.at(sink->channel);
   const std::size_t size = sink->buffer.size();
-  if (channel.connection != connection || header.offset > size || bytes.size() > size - header.offset)
-    return true;
+  if (header.offset > size || bytes.size() > size - header.offset) return true;
   if (header.offset > sink->placed.floor() && sink->placed.crowded()) return false;
 
   copy_bytes(sink->buffer.data() + header.offset, bytes.data(), bytes.size());
   sink->placed.add(header.offset, header.offset + bytes.size());
   if (sink->placed.floor() == size) {
     const Cookie cookie = sink->cookie;
-    state_.remove_sink(index_of(header.sink));
-    state_.listener(channel).filled(cookie);
+    state_.remove_sink(index_of(id));
+    listener.filled(cookie);
   }
   return true;
 }
