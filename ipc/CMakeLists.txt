@@ -1,3 +1,3 @@
 sluice_library(ipc
-  SOURCES ring.cpp segment.cpp unix_socket.cpp
+  SOURCES outbox.cpp ring.cpp segment.cpp unix_socket.cpp watcher.cpp
   USES sluice_core)

@@ -1,0 +1,32 @@
+// The daemon's account of itself, as JSON. client/daemon/daemon_route.hpp shows the shape.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "mgmt/readings.hpp"
+#include "mgmt/settings.hpp"
+
+namespace sluice::mgmt {
+
+struct ClientStatus {
+  pid_t pid;  // zero if it is in a PID namespace that the daemon cannot see
+  uid_t uid;
+  Instant since;
+  std::uint64_t channels;
+  std::uint64_t shared_bytes;
+};
+
+struct StatusPage {
+  const Settings& settings;
+  const Readings& readings;
+  hw::Core polling_core;
+  Instant started = Clock::now();
+
+  [[nodiscard]] std::string to_json(std::span<const ClientStatus> clients) const;
+};
+
+}  // namespace sluice::mgmt

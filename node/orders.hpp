@@ -1,0 +1,79 @@
+// What a daemon's management thread and its polling thread say to each other. The management thread owns
+// every mapping and descriptor named here, and keeps it until a report says that it is no longer used.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "core/counter.hpp"
+#include "dataplane/wire/control.hpp"
+#include "ipc/daemon_protocol.hpp"
+#include "ipc/unix_socket.hpp"
+
+namespace sluice::node {
+
+// A SlotTable id of the management thread's.
+enum class ClientId : std::uint64_t {};
+
+namespace order {
+
+struct Attach {
+  ClientId client{};
+  EndpointId endpoint{};
+  Secret secret{};
+  std::byte* segment = nullptr;
+  const ipc::UnixSocket* doorbell = nullptr;
+  Counter* channels = nullptr;  // the polling thread keeps it up to date
+};
+
+struct Share {
+  ClientId client{};
+  ipc::RegionId region{};
+  MutableBytes bytes;
+};
+
+// The client has gone.
+struct Detach {
+  ClientId client{};
+};
+
+// Detach everyone, deliver what they sent, drop the connections, and report Drained.
+struct Drain {};
+
+struct Exit {};
+
+}  // namespace order
+
+namespace report {
+
+struct Attached {
+  ClientId client{};
+  Locator locator;
+};
+
+struct Shared {
+  ClientId client{};
+  ipc::RegionId region{};
+};
+
+struct Unshared {
+  ClientId client{};
+  ipc::RegionId region{};
+};
+
+// The last report about a client.
+struct Detached {
+  ClientId client{};
+  const char* offence = nullptr;  // a literal, if it was evicted
+};
+
+struct Drained {};
+
+}  // namespace report
+
+using Order =
+    std::variant<dataplane::Decision, order::Attach, order::Share, order::Detach, order::Drain, order::Exit>;
+using Report = std::variant<dataplane::Question, report::Attached, report::Shared, report::Unshared,
+                            report::Detached, report::Drained>;
+
+}  // namespace sluice::node

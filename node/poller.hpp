@@ -1,0 +1,61 @@
+// A daemon's polling thread: an engine, its clients' rings, and the loop that serves them.
+#pragma once
+
+#include <poll.h>
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "core/counter.hpp"
+#include "dataplane/engine.hpp"
+#include "ipc/watcher.hpp"
+#include "node/mailbox.hpp"
+#include "node/orders.hpp"
+#include "node/roster.hpp"
+
+namespace sluice::node {
+
+// Once `run` has begun, other threads may use only the mailboxes and the counters.
+class Poller {
+ public:
+  // One that `spins` never sleeps, though it still yields a core that others want.
+  Poller(const dataplane::EngineConfig& config, std::span<hw::Driver* const> rails, bool spins);
+
+  // Returns at the order to exit.
+  void run();
+
+  Mailbox<Order>& orders() { return orders_; }
+  Mailbox<Report>& reports() { return reports_; }
+  [[nodiscard]] const dataplane::Engine& engine() const { return engine_; }
+  [[nodiscard]] const Counter& sleeps() const { return sleeps_; }
+
+ private:
+  enum class Phase { serving, draining, drained, exiting };
+
+  std::size_t pass(Instant now);
+  std::size_t take_orders(Instant now);
+  void forward_questions();
+  void sleep();
+
+  void obey(const dataplane::Decision& decision, Instant now) { engine_.apply(decision, now); }
+  void obey(const order::Attach& order, Instant /*now*/) { roster_.attach(order); }
+  void obey(const order::Share& order, Instant /*now*/) { roster_.share(order); }
+  void obey(const order::Detach& order, Instant /*now*/) { roster_.detach(order.client); }
+  void obey(const order::Drain& order, Instant now);
+  void obey(const order::Exit& /*order*/, Instant /*now*/) { phase_ = Phase::exiting; }
+
+  Mailbox<Order> orders_;
+  Mailbox<Report> reports_;
+  dataplane::Engine engine_;
+  ipc::Watcher doorbells_;
+  Roster roster_;
+  bool spins_;
+  Phase phase_ = Phase::serving;
+  Instant drain_deadline_{};
+  Counter sleeps_;
+  std::vector<int> descriptors_;
+  std::vector<pollfd> waits_;
+};
+
+}  // namespace sluice::node

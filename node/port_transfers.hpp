@@ -1,0 +1,63 @@
+// One client's sinks and pushes, and the memory that they may use. The polling thread owns it.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+
+#include "dataplane/engine.hpp"
+#include "ipc/daemon_protocol.hpp"
+#include "ipc/outbox.hpp"
+
+namespace sluice::node {
+
+// What a client did wrong, as a literal; null if nothing.
+using Offence = const char*;
+
+// Each transfer that starts ends in exactly one Done event, after which its memory is not touched.
+class PortTransfers {
+ public:
+  PortTransfers(dataplane::Engine& engine, ipc::Outbox& events, MutableBytes staging);
+
+  void add_region(ipc::RegionId region, MutableBytes bytes);
+  [[nodiscard]] Offence remove_region(ipc::RegionId region);
+
+  // `channel` is zero if it has ended, and the transfer then ends at once.
+  [[nodiscard]] Offence start(const ipc::command::Transfer& command, ChannelId channel);
+  void stop(ipc::TransferName name);
+  void complete(ipc::TransferName name);
+
+  // Stops a channel's transfers; or only forgets them, when the engine has voided them already.
+  void stop_all(ChannelId channel) { end_all(channel, true); }
+  void forget_all(ChannelId channel) { end_all(channel, false); }
+
+  // Zero if the client has no such sink.
+  [[nodiscard]] SinkId find_sink(ipc::TransferName name) const;
+
+ private:
+  struct Region {
+    MutableBytes bytes;
+    std::uint32_t transfers = 0;
+  };
+
+  // One of `sink` and `push` is set.
+  struct Transfer {
+    ChannelId channel{};
+    ipc::RegionId region{};
+    SinkId sink{};
+    PushId push{};
+  };
+  using Transfers = absl::flat_hash_map<ipc::TransferName, Transfer>;
+
+  void halt(const Transfer& transfer);
+  void finish(Transfers::iterator entry, bool whole);
+  void end_all(ChannelId channel, bool running);
+
+  dataplane::Engine& engine_;
+  ipc::Outbox& events_;
+  absl::flat_hash_map<ipc::RegionId, Region> regions_;
+  Transfers transfers_;
+  absl::flat_hash_map<ChannelId, std::uint32_t> count_by_channel_;  // spares most closes a search
+};
+
+}  // namespace sluice::node

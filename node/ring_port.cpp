@@ -1,0 +1,211 @@
+#include "node/ring_port.hpp"
+
+#include <bit>
+
+namespace sluice::node {
+namespace {
+
+namespace command = ipc::command;
+namespace segment = ipc::client_segment;
+
+// How much of its ring a client is served before the next has its turn.
+constexpr std::size_t turn_bytes = 64 << 10;
+
+}  // namespace
+
+RingPort::RingPort(dataplane::Engine& engine, const order::Attach& client, Mailbox<Report>& reports,
+                   std::vector<RingPort*>& stirred)
+    : engine_(engine),
+      client_(client),
+      reports_(reports),
+      stirred_(stirred),
+      port_(engine.attach(client.endpoint, client.secret, *this)),
+      commands_(client.segment + segment::commands, segment::ring),
+      events_(client.segment + segment::events, segment::ring),
+      transfers_(engine, events_, {client.segment + segment::staging, segment::size - segment::staging}),
+      channels_(engine, port_, events_, transfers_, *client.channels),
+      names_(engine, port_, events_) {}
+
+std::size_t RingPort::serve() {
+  const std::size_t commands = read_commands(turn_bytes);
+  return commands + settle();
+}
+
+std::size_t RingPort::settle() {
+  is_stirred_ = false;
+  std::size_t work = channels_.close_finished();
+  work += events_.flush();
+  if (refused_delivery_ && events_.reserve(segment::ring.max_entry) != nullptr) {
+    refused_delivery_ = false;
+    engine_.resume(port_);
+    ++work;
+  }
+  const bool events_due = events_.take_doorbell();
+  if (std::exchange(doorbell_due_, false) || events_due) client_.doorbell->ring_doorbell();
+
+  if (commands_.corrupt() || events_.corrupt()) offence_ = "corrupted its rings";
+  if (events_.held() > ipc::client_limit::held_events) offence_ = "left too many events unread";
+  return work;
+}
+
+bool RingPort::prepare_sleep() { return events_.prepare_sleep() && commands_.request_wake(); }
+
+void RingPort::detach() {
+  // A ring's worth and no more, since the client may yet be alive and writing.
+  read_commands(segment::ring.capacity);
+  if (!over() && !commands_.corrupt()) finish_open_batch();
+  channels_.close_unfinished();
+  engine_.detach(port_, left_ ? Errc::peer_closed : Errc::peer_died);
+}
+
+std::size_t RingPort::read_commands(std::size_t budget_bytes) {
+  std::size_t count = 0;
+  for (std::size_t spent = 0; spent < budget_bytes && !over(); ++count) {
+    const ipc::RingEntry entry = commands_.peek();
+    if (!entry) break;
+    offence_ = execute(entry);
+    doorbell_due_ |= commands_.pop(entry);
+    ++commands_read_;
+    spent += ipc::RingShape::span_of(entry.bytes.size());
+  }
+  return count;
+}
+
+void RingPort::finish_open_batch() {
+  // Pairs with the release in CommandWriter::commit.
+  const auto batch = std::bit_cast<ipc::OpenBatch>(
+      ipc::shared_word(client_.segment + segment::open_batch).load(std::memory_order_acquire));
+  if (batch.size == 0 || batch.serial != (commands_read_ & ipc::OpenBatch::field_mask)) return;
+  if (batch.size > segment::ring.max_entry || std::size_t{batch.offset} + batch.size > segment::events) {
+    offence_ = "corrupted its rings";
+  } else {
+    offence_ = send({client_.segment + batch.offset, batch.size});
+  }
+}
+
+Offence RingPort::execute(const ipc::RingEntry& entry) {
+  using enum command::Kind;
+  switch (static_cast<command::Kind>(entry.kind)) {
+    case records:
+      return send(entry.bytes);
+    case open:
+      return decode<command::Open>(entry.bytes);
+    case close:
+      return decode<command::Close>(entry.bytes);
+    case transfer:
+      return decode<command::Transfer>(entry.bytes);
+    case stop:
+      return decode<command::Stop>(entry.bytes);
+    case unshare:
+      return decode<command::Unshare>(entry.bytes);
+    case publish:
+      return decode<command::Publish>(entry.bytes);
+    case unpublish:
+      return decode<command::Unpublish>(entry.bytes);
+    case lookup:
+      return decode<command::Lookup>(entry.bytes);
+    case fence:
+      return decode<command::Fence>(entry.bytes);
+    case leave:
+      return decode<command::Leave>(entry.bytes);
+  }
+  return "sent an unknown command";
+}
+
+template <class Command>
+Offence RingPort::decode(Bytes bytes) {
+  Command command{};
+  return take(bytes, command) && bytes.empty() ? run(command) : "sent a command of the wrong size";
+}
+
+Offence RingPort::send(Bytes bytes) {
+  ipc::ChannelName channel{};
+  return take(bytes, channel) ? channels_.send(channel, bytes) : "sent a command of the wrong size";
+}
+
+Offence RingPort::run(const command::Transfer& command) {
+  const std::optional<ChannelId> channel = channels_.find(command.channel);
+  return channel ? transfers_.start(command, *channel) : "named a channel that is not its own";
+}
+
+Offence RingPort::run(const command::Stop& command) {
+  transfers_.stop(command.name);
+  return nullptr;
+}
+
+Offence RingPort::run(const command::Unshare& command) {
+  const Offence offence = transfers_.remove_region(command.region);
+  if (offence == nullptr) reports_.post(report::Unshared{client_.client, command.region});
+  return offence;
+}
+
+Offence RingPort::run(const command::Publish& command) {
+  names_.publish(command);
+  return nullptr;
+}
+
+Offence RingPort::run(const command::Unpublish& command) {
+  names_.unpublish(command);
+  return nullptr;
+}
+
+Offence RingPort::run(const command::Lookup& command) {
+  names_.lookup(command);
+  return nullptr;
+}
+
+Offence RingPort::run(const command::Fence& command) {
+  // Pairs with the acquire in DaemonLink::fence.
+  ipc::shared_word(client_.segment + segment::fence_passed).store(command.number, std::memory_order_release);
+  return nullptr;
+}
+
+Offence RingPort::run(const command::Leave& /*command*/) {
+  left_ = true;
+  return nullptr;
+}
+
+void RingPort::stir() {
+  if (!std::exchange(is_stirred_, true)) stirred_.push_back(this);
+}
+
+void RingPort::accepted(ChannelId channel, EndpointId peer) {
+  stir();
+  channels_.accepted(channel, peer);
+}
+
+std::size_t RingPort::deliver(ChannelId channel, Bytes bytes) {
+  stir();
+  const std::size_t taken = channels_.deliver(channel, bytes);
+  refused_delivery_ |= taken != bytes.size();
+  return taken;
+}
+
+void RingPort::freed(ChannelId channel, std::size_t bytes) {
+  stir();
+  channels_.freed(channel, bytes);
+}
+
+void RingPort::closed(ChannelId channel, Errc cause) {
+  stir();
+  channels_.closed(channel, cause);
+}
+
+void RingPort::filled(Cookie sink) {
+  stir();
+  transfers_.complete(ipc::TransferName{raw(sink)});
+}
+
+void RingPort::pushed(Cookie push) {
+  stir();
+  transfers_.complete(ipc::TransferName{raw(push)});
+}
+
+void RingPort::answered(Cookie question, Errc error, const Locator& locator) {
+  stir();
+  names_.answered(question, error, locator);
+}
+
+SinkId RingPort::resolve(SinkId named) { return transfers_.find_sink(ipc::TransferName{raw(named)}); }
+
+}  // namespace sluice::node

@@ -1,0 +1,92 @@
+// A daemon's end of one client's rings: commands go to the engine, and the engine's news comes back as
+// events. The polling thread owns it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "node/mailbox.hpp"
+#include "node/orders.hpp"
+#include "node/port_channels.hpp"
+#include "node/port_names.hpp"
+#include "node/port_transfers.hpp"
+
+namespace sluice::node {
+
+// Every command is carried out when it is read, so the command ring never waits on a peer.
+class RingPort final : public ChannelListener {
+ public:
+  // The port adds itself to `stirred` when the engine has left it something to `settle`.
+  RingPort(dataplane::Engine& engine, const order::Attach& client, Mailbox<Report>& reports,
+           std::vector<RingPort*>& stirred);
+
+  [[nodiscard]] const order::Attach& client() const { return client_; }
+  [[nodiscard]] Locator locator() const { return engine_.locator(port_); }
+  void add_region(ipc::RegionId region, MutableBytes bytes) { transfers_.add_region(region, bytes); }
+
+  // Carries out a fair share of the commands, and settles. Both return the work done.
+  std::size_t serve();
+  // Writes out what was held back, and wakes the client if it has asked.
+  std::size_t settle();
+
+  // Asks the client to ring at its next command. False if there is work now.
+  [[nodiscard]] bool prepare_sleep();
+
+  // The client has left or offended, and must be detached.
+  [[nodiscard]] bool over() const { return left_ || offence_ != nullptr; }
+  [[nodiscard]] Offence offence() const { return offence_; }
+
+  // Takes what an honest client has committed, and leaves the engine. The last call.
+  void detach();
+
+ private:
+  void accepted(ChannelId channel, EndpointId peer) override;
+  std::size_t deliver(ChannelId channel, Bytes bytes) override;
+  void freed(ChannelId channel, std::size_t bytes) override;
+  void closed(ChannelId channel, Errc cause) override;
+  void filled(Cookie sink) override;
+  void pushed(Cookie push) override;
+  void answered(Cookie question, Errc error, const Locator& locator) override;
+  SinkId resolve(SinkId named) override;
+
+  void stir();
+  std::size_t read_commands(std::size_t budget_bytes);
+  void finish_open_batch();
+
+  Offence execute(const ipc::RingEntry& entry);
+  template <class Command>
+  Offence decode(Bytes bytes);
+  Offence send(Bytes bytes);
+  Offence run(const ipc::command::Open& command) { return channels_.open(command); }
+  Offence run(const ipc::command::Close& command) { return channels_.close(command); }
+  Offence run(const ipc::command::Transfer& command);
+  Offence run(const ipc::command::Stop& command);
+  Offence run(const ipc::command::Unshare& command);
+  Offence run(const ipc::command::Publish& command);
+  Offence run(const ipc::command::Unpublish& command);
+  Offence run(const ipc::command::Lookup& command);
+  Offence run(const ipc::command::Fence& command);
+  Offence run(const ipc::command::Leave& command);
+
+  dataplane::Engine& engine_;
+  order::Attach client_;
+  Mailbox<Report>& reports_;
+  std::vector<RingPort*>& stirred_;
+  dataplane::PortId port_;
+
+  ipc::RingReader commands_;
+  ipc::Outbox events_;
+  PortTransfers transfers_;
+  PortChannels channels_;
+  PortNames names_;
+
+  std::uint32_t commands_read_ = 0;
+  Offence offence_ = nullptr;
+  bool left_ = false;
+  bool is_stirred_ = false;
+  bool doorbell_due_ = false;
+  bool refused_delivery_ = false;  // the engine holds bytes until it is told to resume
+};
+
+}  // namespace sluice::node
