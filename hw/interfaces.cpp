@@ -45,6 +45,7 @@ Interface describe_link(const Fd& socket, const ifaddrs& entry) {
                  .index = static_cast<int>(if_nametoindex(entry.ifa_name)),
                  .up = (entry.ifa_flags & IFF_UP) != 0,
                  .carrier = (entry.ifa_flags & IFF_LOWER_UP) != 0,  // IFF_RUNNING follows a second late
+                 .promiscuous = (entry.ifa_flags & IFF_PROMISC) != 0,
                  .loopback = (entry.ifa_flags & IFF_LOOPBACK) != 0};
   ifreq request{};
   if (ask(socket, link.name, SIOCGIFMTU, request)) link.mtu = request.ifr_mtu;
@@ -75,10 +76,14 @@ std::string choices(const std::vector<Interface>& interfaces) {
   return fmt::format("use one of {}", fmt::join(usable, ", "));
 }
 
-Interface require_usable(const Interface& interface) {
+void require_up(const Interface& interface) {
   if (!interface.up) {
     fail(Errc::invalid_argument, "interface {0} is down; run `ip link set {0} up`", interface.name);
   }
+}
+
+Interface require_usable(const Interface& interface) {
+  require_up(interface);
   if (!interface.address) {
     fail(Errc::invalid_argument,
          "interface {0} has no IPv4 address; run `ip address add ADDRESS/PREFIX dev {0}`", interface.name);
@@ -109,20 +114,25 @@ std::vector<Interface> list_interfaces() {
   return interfaces;
 }
 
-Interface interface_named(std::string_view name, std::optional<Subnet> address) {
+Interface link_named(std::string_view name) {
   const std::vector<Interface> interfaces = list_interfaces();
-  bool exists = false;
   for (const Interface& each : interfaces) {
     if (each.name != name) continue;
-    if (!address || (each.address && each.address->ip == address->ip)) return require_usable(each);
-    exists = true;
-  }
-  if (exists && address) {
-    fail(Errc::invalid_argument,
-         "interface {0} does not have address {1}; run `ip address add {1}/{2} dev {0}`", name,
-         to_string(address->ip), address->prefix);
+    require_up(each);
+    return each;
   }
   fail(Errc::invalid_argument, "there is no interface named '{}'; {}", name, choices(interfaces));
+}
+
+Interface interface_named(std::string_view name, std::optional<Subnet> address) {
+  const Interface link = link_named(name);
+  if (!address) return require_usable(link);
+  for (const Interface& each : list_interfaces()) {
+    if (each.name == name && each.address && each.address->ip == address->ip) return each;
+  }
+  fail(Errc::invalid_argument,
+       "interface {0} does not have address {1}; run `ip address add {1}/{2} dev {0}`", name,
+       to_string(address->ip), address->prefix);
 }
 
 Interface interface_within(Subnet subnet) {

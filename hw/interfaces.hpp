@@ -22,6 +22,7 @@ struct Interface {
   int numa_node = -1;
   bool up = false;
   bool carrier = false;
+  bool promiscuous = false;
   bool loopback = false;
   bool ethernet = false;
   bool bridge = false;
@@ -29,6 +30,9 @@ struct Interface {
 
 // One entry for each address, and one for each interface that has none.
 std::vector<Interface> list_interfaces();
+
+// An interface that is up, with or without an address. Throws Error.
+Interface link_named(std::string_view name);
 
 // These return an interface that is up and has an address, or throw Error.
 Interface interface_named(std::string_view name, std::optional<Subnet> address = {});

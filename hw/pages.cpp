@@ -2,10 +2,7 @@
 
 #include <sys/mman.h>
 
-#include <mutex>
-
 #include "core/error.hpp"
-#include "core/log.hpp"
 
 namespace sluice::hw {
 namespace {
@@ -30,8 +27,6 @@ Pages::Pages(std::size_t size, Kind wanted) {
     bytes_ = map_huge(size);
     huge_ = !bytes_.empty();
     if (huge_) return;
-    static std::once_flag said;
-    std::call_once(said, [] { log::info("no hugepages are free, so fragments are on ordinary pages"); });
   }
   void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) fail_system("map memory for fragments");

@@ -1,6 +1,9 @@
 #include "hw/rail_spec.hpp"
 
+#include <absl/strings/str_split.h>
+
 #include <charconv>
+#include <vector>
 
 #include "core/bytes.hpp"
 #include "core/error.hpp"
@@ -9,6 +12,14 @@ namespace sluice::hw {
 namespace {
 
 constexpr auto npos = std::string_view::npos;
+
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
 
 // Not "this network", multicast or reserved, nor the number or broadcast address of its subnet.
 bool names_a_host(Subnet address) {
@@ -33,17 +44,27 @@ Subnet parse_address(std::string_view text) {
 }
 
 Ipv4 parse_gateway(std::string_view text, Subnet own) {
-  constexpr std::string_view key = "gateway=";
-  const auto gateway = text.starts_with(key) ? parse_ipv4(text.substr(key.size())) : std::nullopt;
-  if (!gateway) {
-    fail(Errc::invalid_argument, "'{}' is not a gateway; write it like @10.0.0.1/24,gateway=10.0.0.254",
-         text);
-  }
+  const auto gateway = parse_ipv4(text);
+  if (!gateway)
+    fail(Errc::invalid_argument, "'{}' is not an address; write it like gateway=10.0.0.254", text);
   if (!own.contains(*gateway) || *gateway == own.ip) {
     fail(Errc::invalid_argument, "gateway {} is not another host of {}/{}; name a router on that subnet",
          to_string(*gateway), to_string(own.ip), own.prefix);
   }
   return *gateway;
+}
+
+void parse_option(std::string_view text, Subnet own, RailSpec& spec) {
+  const std::string_view value = text.substr(text.find('=') + 1);
+  if (text.starts_with("gateway=")) {
+    spec.gateway = parse_gateway(value, own);
+  } else if (text.starts_with("mtu=")) {
+    spec.mtu = parse_number<std::uint16_t>(value);
+    if (!spec.mtu) fail(Errc::invalid_argument, "'{}' is not an MTU; write it like mtu=9000", value);
+  } else {
+    fail(Errc::invalid_argument, "'{}' is not an option; after the address, use gateway=ADDRESS or mtu=BYTES",
+         text);
+  }
 }
 
 }  // namespace
@@ -52,11 +73,9 @@ std::optional<Subnet> parse_subnet(std::string_view text) {
   const std::size_t slash = text.find('/');
   const auto ip = parse_ipv4(text.substr(0, slash));
   if (!ip || slash == npos) return std::nullopt;
-  std::uint8_t prefix = 0;
-  const char* const last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data() + slash + 1, last, prefix);
-  if (error != std::errc{} || end != last || prefix > 32) return std::nullopt;
-  return Subnet{*ip, prefix};
+  const auto prefix = parse_number<std::uint8_t>(text.substr(slash + 1));
+  if (!prefix || *prefix > 32) return std::nullopt;
+  return Subnet{*ip, *prefix};
 }
 
 RailSpec parse_rail_spec(std::string_view text) {
@@ -69,11 +88,10 @@ RailSpec parse_rail_spec(std::string_view text) {
   }
   if (at == npos) return spec;
 
-  const std::string_view suffix = rest.substr(at + 1);
-  const std::size_t comma = suffix.find(',');
-  const Subnet address = parse_address(suffix.substr(0, comma));
+  const std::vector<std::string> parts = absl::StrSplit(std::string(rest.substr(at + 1)), ',');
+  const Subnet address = parse_address(parts.front());
   spec.address = address;
-  if (comma != npos) spec.gateway = parse_gateway(suffix.substr(comma + 1), address);
+  for (const std::string& option : std::span(parts).subspan(1)) parse_option(option, address, spec);
   return spec;
 }
 

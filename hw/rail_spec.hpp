@@ -1,6 +1,7 @@
-// The text form of a rail, taken apart: DRIVER:DEVICE[@ADDRESS/PREFIX[,gateway=ADDRESS]].
+// The text form of a rail, taken apart: DRIVER:DEVICE[@ADDRESS/PREFIX[,gateway=ADDRESS][,mtu=BYTES]].
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,7 @@ struct RailSpec {
   std::string device;
   std::optional<Subnet> address;
   std::optional<Ipv4> gateway;  // inside the subnet of `address`
+  std::optional<std::uint16_t> mtu;
 };
 
 // Throws Error.

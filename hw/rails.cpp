@@ -1,9 +1,10 @@
 #include "hw/rails.hpp"
 
-#include <absl/strings/escaping.h>
+#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
 #include <array>
+#include <mutex>
 
 #include "core/error.hpp"
 #include "core/log.hpp"
@@ -40,12 +41,15 @@ std::unique_ptr<Driver> open_rail(const std::string& text, PortRange ports) {
     auto rail = open_rail(parse_rail_spec(text), ports);
     log::debug("rail {} is at {}, with frames of {} bytes", text, to_string(rail->info().address),
                rail->info().frame_size);
+    if (!rail->info().hugepages) {
+      static std::once_flag said;
+      std::call_once(said, [] { log::info("no hugepages are free, so fragments are on ordinary pages"); });
+    }
     return rail;
   } catch (const Error& error) {
     // Escaped, so that it is one line whatever the user wrote.
-    std::string line = fmt::format("rail '{}': {}", text, error.what());
-    if (line.find_first_of("\r\n") != std::string::npos) line = absl::CEscape(line);
-    throw Error(error.code(), line);
+    const std::string line = fmt::format("rail '{}': {}", text, error.what());
+    throw Error(error.code(), absl::StrReplaceAll(line, {{"\r", "\\r"}, {"\n", "\\n"}}));
   }
 }
 

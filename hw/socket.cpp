@@ -38,15 +38,29 @@ void grow_buffers(int socket, int bytes) {
     set_option(socket, SOL_SOCKET, SO_SNDBUF, bytes);
 }
 
+std::size_t split_run(MutableBytes datagram, std::size_t stride, NetAddress source,
+                      std::span<Fragment> frames, RailCounters& counters) {
+  if (stride == 0) stride = datagram.size();
+  if (stride > max_frame_size || datagram.size() > stride * frames.size()) [[unlikely]] {
+    counters.receive_drops.add();
+    return 0;
+  }
+  std::size_t count = 0;
+  while (!datagram.empty()) {
+    const std::size_t size = std::min(stride, datagram.size());
+    frames[count++] = {datagram.data(), static_cast<std::uint32_t>(size), source};
+    datagram = datagram.subspan(size);
+  }
+  return count;
+}
+
 void SendFailures::note(const RailInfo& rail, NetAddress remote, int error, std::size_t frames) {
   counter_.add(frames);
   const std::size_t cause = static_cast<std::size_t>(error) % said_.size();
   if (said_[cause]) return;
   said_[cause] = true;
-  // Probing for the path's MTU is meant to find its limit.
-  log::at(error == EMSGSIZE ? log::Level::info : log::Level::warn,
-          "{}:{} dropped a frame for {}: {}; more of these are only counted", rail.driver, rail.device,
-          to_string(remote), errno_text(error));
+  log::warn("{}:{} dropped a frame for {}: {}; more of these are only counted", rail.driver, rail.device,
+            to_string(remote), errno_text(error));
 }
 
 }  // namespace sluice::hw

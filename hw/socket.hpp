@@ -27,6 +27,13 @@ bool set_option(int socket, int level, int option, const Value& value) {
   return setsockopt(socket, level, option, &value, sizeof value) == 0;
 }
 
+// A socket that holds an error, as after its interface went down, is always readable.
+inline void clear_error(int socket) {
+  int error = 0;
+  socklen_t size = sizeof error;
+  getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size);
+}
+
 struct BoundSocket {
   Fd fd;  // UDP, and never blocks
   NetAddress address;
@@ -37,6 +44,13 @@ BoundSocket bind_udp(Ipv4 ip, PortRange ports);
 
 // Asks for buffers of this size: past the system's limit where that is permitted, and up to it where not.
 void grow_buffers(int socket, int bytes);
+
+inline constexpr std::size_t most_frames_per_datagram = 128;
+
+// Cuts up a datagram that GSO or GRO made from frames of `stride` bytes, or that is one frame if `stride` is
+// zero. Returns how many it put in `frames`. What no rail could have sent is counted as dropped.
+std::size_t split_run(MutableBytes datagram, std::size_t stride, NetAddress source,
+                      std::span<Fragment> frames, RailCounters& counters);
 
 // Counts frames that could not be sent, and logs each cause once.
 class SendFailures {

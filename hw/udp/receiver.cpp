@@ -4,8 +4,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "hw/socket.hpp"
-
 namespace sluice::hw::udp {
 namespace {
 
@@ -36,14 +34,17 @@ std::span<const Fragment> Receiver::receive() {
     appetite_ = 1;
     return {};
   }
-  frame_count_ = 0;
+  std::size_t count = 0;
   std::size_t largest = 1;
   for (std::size_t slot = 0; slot < datagrams; ++slot) {
     largest = std::max<std::size_t>(largest, messages_[slot].msg_len);
-    split(slot);
+    const MutableBytes datagram(static_cast<std::byte*>(slots_[slot].buffer.iov_base),
+                                messages_[slot].msg_len);
+    count += split_run(datagram, read_control(messages_[slot].msg_hdr), from_sockaddr(slots_[slot].source),
+                       std::span(frames_).subspan(count, most_frames_per_datagram), counters_);
   }
   appetite_ = std::min(burst_bytes / largest, slot_count);
-  return {frames_.data(), frame_count_};
+  return {frames_.data(), count};
 }
 
 // After an empty poll one datagram is asked for: looking for a second would delay the first. The C
@@ -70,22 +71,6 @@ std::size_t Receiver::read_control(msghdr& header) {
   }
   header.msg_controllen = sizeof(Slot::control);
   return frame_size;
-}
-
-void Receiver::split(std::size_t slot) {
-  MutableBytes rest(static_cast<std::byte*>(slots_[slot].buffer.iov_base), messages_[slot].msg_len);
-  const std::size_t joined_size = read_control(messages_[slot].msg_hdr);
-  const std::size_t stride = joined_size != 0 ? joined_size : rest.size();
-  if (stride > max_frame_size || rest.size() > stride * most_frames_per_datagram) [[unlikely]] {
-    counters_.receive_drops.add();
-    return;
-  }
-  const NetAddress source = from_sockaddr(slots_[slot].source);
-  while (!rest.empty()) {
-    const std::size_t size = std::min(stride, rest.size());
-    frames_[frame_count_++] = {rest.data(), static_cast<std::uint32_t>(size), source};
-    rest = rest.subspan(size);
-  }
 }
 
 }  // namespace sluice::hw::udp

@@ -8,6 +8,7 @@
 
 #include "core/bytes.hpp"
 #include "hw/driver.hpp"
+#include "hw/socket.hpp"
 
 namespace sluice::hw::udp {
 
@@ -15,7 +16,6 @@ namespace sluice::hw::udp {
 class Receiver {
   static constexpr std::size_t slot_count = 16;
   static constexpr std::size_t slot_size = (64 << 10) + 256;  // the excess spreads slots over the cache
-  static constexpr std::size_t most_frames_per_datagram = 128;
 
  public:
   static constexpr std::size_t pool_size = slot_count * slot_size;
@@ -33,13 +33,11 @@ class Receiver {
 
   std::size_t read();
   std::size_t read_control(msghdr& header);
-  void split(std::size_t slot);
 
   int socket_;
   RailCounters& counters_;
   std::size_t appetite_ = 1;  // how many datagrams the next call asks for
   std::uint32_t kernel_drops_ = 0;
-  std::size_t frame_count_ = 0;
   std::array<mmsghdr, slot_count> messages_{};
   std::array<Slot, slot_count> slots_{};
   std::array<Fragment, slot_count * most_frames_per_datagram> frames_{};

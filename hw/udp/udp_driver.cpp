@@ -40,7 +40,8 @@ class UdpDriver final : public Driver {
     info_.address = socket.address;
     info_.receive_bytes = receive_capacity(socket_.get(), info.frame_size);
     info_.hugepages = pool_.huge();
-    // The engine finds each path's MTU itself, so frames are never fragmented and ICMP is not believed.
+    // Frames are never fragmented and ICMP is not believed: a path that loses large frames sends smaller
+    // ones.
     set_option(socket_.get(), IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
   }
 
@@ -63,9 +64,9 @@ class UdpDriver final : public Driver {
 };
 
 Interface choose_interface(const RailSpec& spec) {
-  if (spec.gateway) {
+  if (spec.gateway || spec.mtu) {
     fail(Errc::invalid_argument,
-         "a udp rail follows the kernel's routes; drop the gateway and use `ip route`");
+         "the kernel sets the routes and MTU of its own addresses; use `ip route` and `ip link` instead");
   }
   if (spec.device.find('/') == std::string::npos && !parse_ipv4(spec.device)) {
     return interface_named(spec.device, spec.address);

@@ -1,0 +1,90 @@
+#include "hw/dpdk/framing.hpp"
+
+#include <rte_ip.h>
+
+namespace sluice::hw::dpdk {
+namespace {
+
+struct PingHeaders {
+  static constexpr std::uint8_t request = 8;
+  static constexpr std::uint8_t reply = 0;
+
+  EthernetHeader ethernet;
+  Ipv4Header ip;
+  std::uint8_t type = 0;
+  std::uint8_t code = 0;
+  std::uint16_t checksum = 0;
+};
+
+// What to put in a checksum field that is zero; and zero over bytes whose checksum is right.
+std::uint16_t checksum_of(const void* bytes, std::size_t size) {
+  return static_cast<std::uint16_t>(~rte_raw_cksum(bytes, size));
+}
+
+Ipv4Header ip_header(Ipv4 from, Ipv4 to, std::uint8_t protocol, std::size_t payload_size) {
+  Ipv4Header header{.size = static_cast<std::uint16_t>(sizeof header + payload_size),
+                    .protocol = protocol,
+                    .source = from,
+                    .destination = to};
+  header.checksum = checksum_of(&header, sizeof header);
+  return header;
+}
+
+bool addressed_to(Ipv4 own, std::uint8_t protocol, const EthernetHeader& ethernet, const Ipv4Header& ip) {
+  return ethernet.type == ethertype_ipv4 && ip.version_and_length == ipv4_without_options &&
+         (ip.fragment & fragment_bits) == 0 && ip.protocol == protocol && Ipv4{ip.destination} == own &&
+         checksum_of(&ip, sizeof ip) == 0;
+}
+
+}  // namespace
+
+FrameHeaders frame_headers(const Station& from, const Mac& next_hop, NetAddress to,
+                           std::size_t payload_size) {
+  const auto udp_size = static_cast<std::uint16_t>(sizeof(UdpHeader) + payload_size);
+  return {{next_hop, from.mac, ethertype_ipv4},
+          ip_header(from.address.ip, to.ip, protocol_udp, udp_size),
+          {from.address.port, to.port, udp_size}};
+}
+
+std::optional<Datagram> parse_datagram(Bytes packet, NetAddress own) {
+  FrameHeaders headers;
+  if (!take(packet, headers) || !addressed_to(own.ip, protocol_udp, headers.ethernet, headers.ip) ||
+      headers.udp.destination != own.port || headers.udp.size < sizeof(UdpHeader) ||
+      headers.ip.size != sizeof(Ipv4Header) + headers.udp.size) {
+    return std::nullopt;
+  }
+  const std::size_t size = headers.udp.size - sizeof(UdpHeader);  // a short frame is padded
+  return Datagram{.source = {headers.ip.source, headers.udp.source},
+                  .checksummed = headers.udp.checksum != 0,
+                  .payload = packet.first(size <= packet.size() ? size : 0)};
+}
+
+std::optional<ArpPacket> parse_arp(Bytes packet) {
+  ArpPacket arp;
+  const bool sound = take(packet, arp) && arp.ethernet.type == ethertype_arp &&
+                     arp.format == ArpPacket{}.format && (arp.sender_mac[0] & 1U) == 0;  // not a group
+  return sound ? std::optional(arp) : std::nullopt;
+}
+
+Bytes answer_ping(Bytes packet, const Station& own, MutableBytes buffer) {
+  PingHeaders ping;
+  Bytes echoed = packet;
+  if (!take(echoed, ping) || !addressed_to(own.address.ip, protocol_icmp, ping.ethernet, ping.ip) ||
+      ping.type != PingHeaders::request) {
+    return {};
+  }
+  constexpr std::size_t icmp_offset = offsetof(PingHeaders, type);
+  const std::size_t size = sizeof(EthernetHeader) + ping.ip.size;
+  if (size < sizeof ping || size > std::min(packet.size(), buffer.size()) ||
+      checksum_of(&packet[icmp_offset], size - icmp_offset) != 0) {
+    return {};
+  }
+  const PingHeaders answer{{ping.ethernet.source, own.mac, ethertype_ipv4},
+                           ip_header(own.address.ip, ping.ip.source, protocol_icmp, size - icmp_offset),
+                           PingHeaders::reply};
+  copy_bytes(store(buffer.data(), answer), echoed.data(), size - sizeof answer);
+  store(&buffer[offsetof(PingHeaders, checksum)], checksum_of(&buffer[icmp_offset], size - icmp_offset));
+  return buffer.first(size);
+}
+
+}  // namespace sluice::hw::dpdk

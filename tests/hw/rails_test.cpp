@@ -1,0 +1,84 @@
+// Rail specs and thread placement: what needs no privileges.
+#include "hw/rails.hpp"
+
+#include <gmock/gmock.h>
+#include <sched.h>
+
+#include "core/error.hpp"
+#include "hw/rail_spec.hpp"
+#include "hw/topology.hpp"
+
+namespace sluice::hw {
+namespace {
+
+using testing::HasSubstr;
+
+auto refuses_with(const char* fix) {
+  return testing::ThrowsMessage<Error>(AllOf(HasSubstr(fix), Not(testing::ContainsRegex("[\r\n]"))));
+}
+
+Rails open(const std::string& spec, PortRange ports = {}) { return open_rails({&spec, 1}, ports); }
+
+TEST(RailSpec, KeepsADeviceStringWhole) {
+  const RailSpec spec = parse_rail_spec("dpdk:0000:3b:00.0,a=b@c@10.0.0.1/24,gateway=10.0.0.254,mtu=9000");
+  EXPECT_EQ(spec.driver, "dpdk");
+  EXPECT_EQ(spec.device, "0000:3b:00.0,a=b@c");
+  EXPECT_EQ(spec.address.value_or(Subnet{}).ip, parse_ipv4("10.0.0.1"));
+  EXPECT_EQ(spec.address.value_or(Subnet{}).prefix, 24);
+  EXPECT_EQ(spec.gateway, parse_ipv4("10.0.0.254"));
+  EXPECT_EQ(spec.mtu, 9000);
+}
+
+TEST(Rails, AWrongRailOrAddressGetsOneLineWithTheFix) {
+  const std::initializer_list<std::pair<const char*, const char*>> cases{
+      {"", "like udp:eth1"},
+      {"lo", "like udp:eth1"},
+      {"udp:", "like udp:eth1"},
+      {"tcp:lo", "use one of udp, dpdk"},
+      {"udp:nosuch0", "lo (127.0.0.1/8)"},
+      {"udp:lo\r\n", "no interface named 'lo\\r\\n"},
+      {"udp:127.0.0.1", "like udp:10.1.0.0/16"},
+      {"udp:240.0.0.0/8", "lo (127.0.0.1/8)"},
+      {"udp:lo@203.0.113.7/24", "ip address add 203.0.113.7/24 dev lo"},
+      {"udp:lo@127.0.0.1/8,mtu=1500", "ip link"},
+      {"dpdk:x@10.0.0.1", "like @10.0.0.1/24"},
+      {"dpdk:x@10.0.0.256/24", "like @10.0.0.1/24"},
+      {"dpdk:x@10.0.0.1/33", "like @10.0.0.1/24"},
+      {"dpdk:x@10.0.0.0/24", "not the address of a host"},
+      {"dpdk:x@10.0.0.255/24", "not the address of a host"},
+      {"dpdk:x@224.0.0.1/24", "not the address of a host"},
+      {"dpdk:x@10.0.0.1/24,gateway=10.0.1.1", "a router on that subnet"},
+      {"dpdk:x@10.0.0.1/24,mtu=big", "like mtu=9000"},
+      {"dpdk:x@10.0.0.1/24,gw=10.0.0.2", "use gateway=ADDRESS"},
+  };
+  for (const auto& each : cases) {
+    EXPECT_THAT([&] { open(each.first); }, refuses_with(each.second)) << each.first;
+  }
+}
+
+TEST(Rails, ATakenPortOrAnEmptyRangeIsNamed) {
+  const Rails holder = open("udp:127.0.0.0/8");
+  const std::uint16_t port = holder[0]->info().address.port;
+  EXPECT_THAT([&] { open("udp:lo", {port, port}); }, refuses_with("is in use"));
+  EXPECT_THAT([&] { open("udp:lo", {2000, 1999}); }, refuses_with("lower port first"));
+}
+
+TEST(Topology, ParsesCoreLists) {
+  EXPECT_THAT(parse_core_list("2,4-6,2,0"), testing::ElementsAre(2, 4, 5, 6, 0));
+  for (const char* wrong : {"", "a", "3-1", "1,", "-1", "0-99999999999"}) {
+    EXPECT_THROW(parse_core_list(wrong), Error) << wrong;
+  }
+}
+
+TEST(Topology, PlacesThreadsOnAllowedCoresAndApart) {
+  cpu_set_t allowed;
+  ASSERT_EQ(sched_getaffinity(0, sizeof allowed, &allowed), 0);
+  const Placement placement = place_threads({}, -1);
+  EXPECT_TRUE(CPU_ISSET(placement.polling, &allowed));
+  EXPECT_EQ(placement.management.has_value(), CPU_COUNT(&allowed) > 1);
+  EXPECT_NE(placement.management, placement.polling);
+  EXPECT_THROW(place_threads(std::array{Core{CPU_SETSIZE - 1}}, -1), Error);
+}
+
+}  // namespace
+}  // namespace sluice::hw
