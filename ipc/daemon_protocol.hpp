@@ -25,7 +25,6 @@ inline constexpr std::size_t channel_bytes = 512 << 10;  // of those, on one cha
 inline constexpr std::size_t transfers = 65536;
 inline constexpr std::size_t held_events = 1 << 19;  // that its ring has no room for
 // Past these, the daemon only refuses.
-inline constexpr std::size_t names = 4096;  // published, and questions not yet answered
 inline constexpr std::size_t regions = 4096;
 inline constexpr std::size_t region_bytes = std::size_t{1} << 40U;
 }  // namespace client_limit

@@ -14,6 +14,8 @@ namespace sluice::ipc {
 
 class Watcher {
  public:
+  static constexpr std::size_t most_ready = 64;  // from one `wait`
+
   Watcher();  // throws Error
 
   // False, with errno set, when the kernel has no room.
@@ -28,7 +30,7 @@ class Watcher {
 
  private:
   Fd epoll_;
-  std::array<epoll_event, 64> ready_{};
+  std::array<epoll_event, most_ready> ready_{};
 };
 
 }  // namespace sluice::ipc

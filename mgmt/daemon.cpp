@@ -99,9 +99,12 @@ void Daemon::run(const Fd& stop_signal) {
   polling.join();
 }
 
+// The log is quiet until now, so that a start that fails says one line.
 void Daemon::announce() const {
+  log::set_default_level(log::Level::info);
   for (const RailReadings& rail : readings_.rails) {
-    log::info("rail {} is at {}", rail.name, to_string(rail.info->address));
+    log::info("rail {} is at {}, with fragments on {}", rail.name, to_string(rail.info->address),
+              rail.info->hugepages ? "hugepages" : "ordinary pages");
   }
   log::info("ready: socket {}, metrics {}, polling on core {}", settings_.socket,
             settings_.metrics ? to_string(*settings_.metrics) : "off", placement_.polling);
@@ -113,7 +116,7 @@ void Daemon::manage(const Fd& stop_signal) noexcept {
   while (!drained_) {
     const Instant now = Clock::now();
     // Nothing new is taken on while the polling thread is behind.
-    const bool open = !stopping && !orders.backed_up();
+    const bool open = !stopping && !orders.backed_up() && !reception_.busy();
     if (open) reception_.serve(now);
     const bool more = !orders.backed_up() && take_reports(now);
     if (handshaker_.next_deadline() <= now) handshaker_.expire(now);

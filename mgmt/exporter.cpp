@@ -4,6 +4,8 @@
 #include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
 
+#include <thread>
+
 #include "core/error.hpp"
 
 namespace sluice::mgmt {
@@ -63,7 +65,11 @@ Exporter::Exporter(NetAddress address, const Readings& readings)
   }
 }
 
-Exporter::~Exporter() = default;
+// The library takes two seconds to stop its threads, and an exit need not wait for that.
+Exporter::~Exporter() {
+  exposer_->RemoveCollectable(collector_);  // waits for a scrape that is reading the counters
+  std::thread([exposer = std::move(exposer_)] {}).detach();
+}
 
 void Exporter::begin() { exposer_->RegisterCollectable(collector_); }
 

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <filesystem>
 #include <vector>
 
 #include "core/error.hpp"
@@ -16,15 +17,20 @@ constexpr std::uint64_t listener_key = 0;  // never a caller's id
 
 constexpr std::size_t most_clients = 1024;
 // Callers that have not attached. The oldest makes way, so silent ones cannot keep others out.
-constexpr std::size_t most_visitors = 256;
+constexpr std::size_t most_visitors = 192;
+// Clients that the polling thread has yet to admit. Each holds one more descriptor meanwhile.
+constexpr std::size_t most_attaching = 32;
 constexpr std::chrono::seconds longest_visit{60};
 // Half of the kernel's usual limit on a process's mappings.
 constexpr std::size_t most_regions = 32768;
 
 // How many clients there are descriptors for, so that accepting never fails for want of one.
 std::size_t raise_descriptor_limit() {
-  constexpr std::size_t others = most_visitors + 128;
-  constexpr std::size_t per_client = 3;
+  constexpr std::size_t per_client = 2;
+  constexpr std::size_t spare = 64;  // for scrapes, and for descriptors that arrive with a request
+  std::error_code unreadable;
+  const auto in_use = std::distance(std::filesystem::directory_iterator("/proc/self/fd", unreadable), {});
+  const std::size_t others = in_use + most_visitors + most_attaching + ipc::Watcher::most_ready + spare;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
@@ -47,6 +53,8 @@ Reception::Reception(const ipc::UnixSocket& listener, node::Mailbox<node::Order>
       client_limit_(raise_descriptor_limit()) {
   if (!sockets_.add(listener.descriptor(), listener_key)) fail_system("watch the daemon's socket");
 }
+
+bool Reception::busy() const { return attaching_ >= most_attaching; }
 
 Instant Reception::next_deadline() const {
   const Caller* const oldest = arrivals_.empty() ? nullptr : callers_.find(arrivals_.front());
@@ -132,6 +140,7 @@ void Reception::attach(ClientId id, Caller& caller, const Fd& memory) {
   caller.segment = std::move(segment);
   counters_.clients.add();
   counters_.attaches.add();
+  ++attaching_;
   orders_.post(node::order::Attach{id, EndpointId{random_id()}, random_secret(), caller.segment.data(),
                                    &caller.doorbell, &caller.channels});
 }
@@ -182,6 +191,7 @@ void Reception::handle(const node::report::Attached& report) {
   Caller& caller = callers_[report.client];
   log::debug("process {} of user {} attached", caller.credentials.pid, caller.credentials.uid);
   const ipc::UnixSocket doorbell = std::move(caller.clients_doorbell);
+  --attaching_;
   const int descriptor = doorbell.descriptor();
   reply(report.client, {.locator = report.locator}, status_.readings.rails.front().info->driver,
         {&descriptor, 1});
@@ -212,6 +222,7 @@ void Reception::handle(const node::report::Detached& report) {
   } else {
     log::debug("process {} detached", caller.credentials.pid);
   }
+  if (caller.clients_doorbell) --attaching_;
   while (!caller.regions.empty()) unshare(caller, caller.regions.begin()->first);
   if (!caller.dismissed) sockets_.remove(caller.socket.descriptor());
   counters_.clients.subtract();

@@ -25,7 +25,8 @@ class Reception {
   Reception(const ipc::UnixSocket& listener, node::Mailbox<node::Order>& orders, const StatusPage& status,
             ClientCounters& counters);
 
-  // Call `serve` when this is readable, and at `next_deadline`.
+  // Call `serve` when this is readable, and at `next_deadline`; but not while `busy`, which a report ends.
+  [[nodiscard]] bool busy() const;
   [[nodiscard]] int descriptor() const { return sockets_.descriptor(); }
   [[nodiscard]] Instant next_deadline() const;
   void serve(Instant now);
@@ -72,6 +73,7 @@ class Reception {
   ipc::Watcher sockets_;
   SlotTable<node::ClientId, Caller> callers_;
   std::deque<node::ClientId> arrivals_;  // oldest first; some have attached or gone since
+  std::size_t attaching_ = 0;
   std::size_t regions_ = 0;
 };
 

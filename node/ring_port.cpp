@@ -11,6 +11,13 @@ namespace segment = ipc::client_segment;
 // How much of its ring a client is served before the next has its turn.
 constexpr std::size_t turn_bytes = 64 << 10;
 
+// As good as for ever, and safe to add to the time.
+constexpr Duration longest_patience = std::chrono::years(100);
+
+std::string_view view(const ipc::Text& text) {
+  return {text.bytes.data(), std::min<std::size_t>(text.size, text.bytes.size())};
+}
+
 }  // namespace
 
 RingPort::RingPort(dataplane::Engine& engine, const order::Attach& client, Mailbox<Report>& reports,
@@ -23,8 +30,7 @@ RingPort::RingPort(dataplane::Engine& engine, const order::Attach& client, Mailb
       commands_(client.segment + segment::commands, segment::ring),
       events_(client.segment + segment::events, segment::ring),
       transfers_(engine, events_, {client.segment + segment::staging, segment::size - segment::staging}),
-      channels_(engine, port_, events_, transfers_, *client.channels),
-      names_(engine, port_, events_) {}
+      channels_(engine, port_, events_, transfers_, *client.channels) {}
 
 std::size_t RingPort::serve() {
   const std::size_t commands = read_commands(turn_bytes);
@@ -72,7 +78,7 @@ std::size_t RingPort::read_commands(std::size_t budget_bytes) {
 }
 
 void RingPort::finish_open_batch() {
-  // Pairs with the release in CommandWriter::commit.
+  // Pairs with the release in DaemonLink::commit.
   const auto batch = std::bit_cast<ipc::OpenBatch>(
       ipc::shared_word(client_.segment + segment::open_batch).load(std::memory_order_acquire));
   if (batch.size == 0 || batch.serial != (commands_read_ & ipc::OpenBatch::field_mask)) return;
@@ -140,17 +146,18 @@ Offence RingPort::run(const command::Unshare& command) {
 }
 
 Offence RingPort::run(const command::Publish& command) {
-  names_.publish(command);
+  engine_.publish(port_, view(command.name), view(command.token), command.question);
   return nullptr;
 }
 
 Offence RingPort::run(const command::Unpublish& command) {
-  names_.unpublish(command);
+  engine_.unpublish(port_, view(command.name));
   return nullptr;
 }
 
 Offence RingPort::run(const command::Lookup& command) {
-  names_.lookup(command);
+  engine_.lookup(port_, command.node, view(command.name), view(command.token),
+                 std::clamp(command.patience, Duration::zero(), longest_patience), command.question);
   return nullptr;
 }
 
@@ -203,7 +210,7 @@ void RingPort::pushed(Cookie push) {
 
 void RingPort::answered(Cookie question, Errc error, const Locator& locator) {
   stir();
-  names_.answered(question, error, locator);
+  events_.post(ipc::event::Answered{question, raw(error), locator});
 }
 
 SinkId RingPort::resolve(SinkId named) { return transfers_.find_sink(ipc::TransferName{raw(named)}); }

@@ -9,7 +9,6 @@
 #include "node/mailbox.hpp"
 #include "node/orders.hpp"
 #include "node/port_channels.hpp"
-#include "node/port_names.hpp"
 #include "node/port_transfers.hpp"
 
 namespace sluice::node {
@@ -79,7 +78,6 @@ class RingPort final : public ChannelListener {
   ipc::Outbox events_;
   PortTransfers transfers_;
   PortChannels channels_;
-  PortNames names_;
 
   std::uint32_t commands_read_ = 0;
   Offence offence_ = nullptr;

@@ -44,6 +44,7 @@ DaemonCall::DaemonCall(std::string socket) : path_(std::move(socket)) {
 }
 
 DaemonCall::Answer DaemonCall::ask(const ipc::Request& request, std::span<const int> descriptors) {
+  if (!socket_) fail(Errc::daemon_lost, "the daemon at {} was left", path_);
   if (overdue_) fail(Errc::timed_out, "the daemon at {} left an earlier request unanswered", path_);
   const Instant deadline = Clock::now() + patience;
   // Any other failure shows below, where the daemon may have left its reason.

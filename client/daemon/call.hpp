@@ -21,6 +21,9 @@ class DaemonCall {
   explicit DaemonCall(std::string socket);
   Answer ask(const ipc::Request& request, std::span<const int> descriptors = {});
 
+  // The daemon takes this for the caller's death.
+  void hang_up() { socket_ = {}; }
+
  private:
   void await(short events, Instant deadline);
 

@@ -15,10 +15,10 @@ constexpr Duration longest_nap = std::chrono::milliseconds(10);
 }  // namespace
 
 DaemonLink::DaemonLink(const std::string& socket)
-    : call_(socket),
-      segment_(ipc::Segment::create("sluice-client", segment::size)),
+    : segment_(ipc::Segment::create("sluice-client", segment::size)),
       commands_(segment_.data() + segment::commands, segment::ring),
-      events_(segment_.data() + segment::events, segment::ring) {
+      events_(segment_.data() + segment::events, segment::ring),
+      call_(socket) {
   const int descriptor = segment_.descriptor();
   DaemonCall::Answer answer = call_.ask({.kind = ipc::Request::Kind::attach}, std::span(&descriptor, 1));
   segment_.close_descriptor();
@@ -78,6 +78,13 @@ void DaemonLink::fence(Instant limit) {
 void DaemonLink::leave(Instant limit) {
   post(ipc::command::Leave{});
   wait_for([] { return false; }, limit);
+}
+
+void DaemonLink::tend() {
+  if (lost_) return;
+  // A stray write of this process's own. The daemon may not have seen it, and must let go first.
+  if (events_.corrupt() || commands_.corrupt()) call_.hang_up();
+  lost_ = !doorbell_.clear_doorbell();
 }
 
 bool DaemonLink::prepare_sleep(std::vector<int>& descriptors) {

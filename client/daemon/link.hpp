@@ -68,7 +68,7 @@ class DaemonLink {
   void leave(Instant limit);
 
   // Quietens the doorbell, and notices if the daemon has gone.
-  void tend() { lost_ = lost_ || !doorbell_.clear_doorbell(); }
+  void tend();
   // Once true, the daemon touches nothing more. Its last events can still be read.
   [[nodiscard]] bool lost() const { return lost_; }
 
@@ -89,10 +89,10 @@ class DaemonLink {
   std::size_t batch_limit_ = 0;
   std::uint64_t batch_word_ = 0;  // its OpenBatch, with a size of zero
 
-  DaemonCall call_;
   ipc::Segment segment_;
   ipc::Outbox commands_;
   ipc::RingReader events_;
+  DaemonCall call_;  // made after those, since a crowded daemon drops callers that are slow to speak
   ipc::UnixSocket doorbell_;
   Locator locator_;
   std::string first_driver_;

@@ -1,4 +1,5 @@
 // sluiced: reads its settings and runs the daemon.
+#include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
 #include <CLI/App.hpp>
@@ -8,7 +9,6 @@
 #include <optional>
 
 #include "core/error.hpp"
-#include "core/log.hpp"
 #include "mgmt/daemon.hpp"
 #include "tools/sluiced/config_file.hpp"
 #include "tools/sluiced/setting_text.hpp"
@@ -68,11 +68,12 @@ std::optional<mgmt::Settings> read_settings(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    sluice::log::set_default_level(sluice::log::Level::info);
     if (const auto settings = sluice::sluiced::read_settings(argc, argv)) sluice::mgmt::run_daemon(*settings);
     return 0;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "sluiced: %s\n", error.what());
+    // It quotes what the user wrote, and must stay one line.
+    const std::string line = absl::StrReplaceAll(error.what(), {{"\n", "\\n"}, {"\r", "\\r"}});
+    std::fprintf(stderr, "sluiced: %s\n", line.c_str());
     return 1;
   }
 }

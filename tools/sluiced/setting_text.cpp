@@ -4,12 +4,16 @@
 #include <absl/strings/numbers.h>
 
 #include "core/error.hpp"
+#include "hw/rail_spec.hpp"
 #include "hw/topology.hpp"
 #include "ipc/unix_socket.hpp"
 
 namespace sluice::sluiced {
 
-void add_rail(mgmt::Settings& settings, std::string_view text) { settings.rails.emplace_back(text); }
+void add_rail(mgmt::Settings& settings, std::string_view text) {
+  hw::parse_rail_spec(text);
+  settings.rails.emplace_back(text);
+}
 
 void set_cores(mgmt::Settings& settings, std::string_view text) {
   settings.cores = hw::parse_core_list(text);
