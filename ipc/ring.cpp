@@ -10,6 +10,9 @@ using namespace ring_format;
 
 namespace {
 
+// The barrier that ends a stream interrupts every core that runs a writer, so it must have been earned.
+constexpr std::uint64_t entries_to_stream = 4096;
+
 bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
 }  // namespace
@@ -78,19 +81,18 @@ bool RingReader::publish() {
 // A reader that sleeps often leaves the cost of waking with the writer, and so interrupts nobody.
 bool RingReader::finish_quarter() {
   // The acquire pairs with the release in RingWriter's constructor.
-  if (!streaming_ && !slept_this_quarter_ && enable_ring_barriers() &&
+  if (!streaming_ && entries_since_sleep_ >= entries_to_stream && enable_ring_barriers() &&
       shared_word(control_ + writer_takes_barriers).load(std::memory_order_acquire) != 0) {
     streaming_ = true;
     // Read by RingWriter::commit, which is merely slower until it sees this.
     shared_word(control_ + reader_state).store(streaming, std::memory_order_relaxed);
   }
-  slept_this_quarter_ = false;
   return publish();
 }
 
 bool RingReader::request_wake() {
   if (peek() || corrupt()) return false;
-  slept_this_quarter_ = true;
+  entries_since_sleep_ = 0;
   // Pairs with the fetch_and in RingWriter::take_wake_request.
   shared_word(control_ + reader_state).exchange(asleep, std::memory_order_acq_rel);
   if (streaming_) {

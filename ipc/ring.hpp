@@ -176,6 +176,7 @@ class RingReader {
   // Frees the entry that `peek` returned. True if the writer asked to be woken, once for each request.
   [[nodiscard]] bool pop(const RingEntry& entry) {
     position_ += RingShape::span_of(entry.bytes.size());
+    ++entries_since_sleep_;
     return position_ - published_ >= capacity_ / 4 && finish_quarter();
   }
 
@@ -201,8 +202,8 @@ class RingReader {
   std::uint64_t position_ = 0;
   std::uint64_t published_ = 0;
   std::uint64_t origin_ = 0;
+  std::uint64_t entries_since_sleep_ = 0;
   bool streaming_ = false;
-  bool slept_this_quarter_ = false;
 };
 
 // Registers the process for membarrier(2), as the first ring otherwise does. That takes milliseconds once

@@ -2,7 +2,7 @@
 
 namespace sluice::client::same_host {
 
-void Link::attach(ipc::Segment memory, const Layout& layout, bool opened_here) {
+void Link::attach(ipc::Segment memory, const Layout& layout) {
   segment = std::move(memory);
   std::byte* const own = segment.data() + (opened_here ? 0 : layout.half());
   std::byte* const theirs = segment.data() + (opened_here ? layout.half() : 0);

@@ -15,7 +15,6 @@ namespace sluice::client::same_host {
 
 struct Link {
   enum class Stage : std::uint8_t {
-    must_connect,    // opened here, and the peer's backlog was full
     must_say_hello,  // opened here, and too many descriptors were in flight
     awaits_hello,    // opened there; it has no rings yet, and the listener has not heard of it
     must_greet,      // opened there, and too many descriptors were in flight
@@ -40,6 +39,7 @@ struct Link {
   std::uint32_t next_generation = 0;
 
   Stage stage = Stage::awaits_hello;
+  bool opened_here = false;
   bool greeted = false;      // by the peer
   bool closed_here = false;  // it lingers only until the peer can be told
   bool delayed = false;      // in the switchboard's list of things to try again
@@ -54,14 +54,12 @@ struct Link {
   std::uint32_t peer_bucket = 0;
   PeerProcess process;
 
-  void attach(ipc::Segment memory, const Layout& layout, bool opened_here);
+  void attach(ipc::Segment memory, const Layout& layout);
 
   // Whether the listener knows of it.
   [[nodiscard]] bool live() const { return segment && !closed_here; }
   // Whether the peer can find the rings without this process.
-  [[nodiscard]] bool introduced() const {
-    return stage != Stage::must_connect && stage != Stage::must_say_hello;
-  }
+  [[nodiscard]] bool introduced() const { return stage != Stage::must_say_hello; }
 
   void commit(std::size_t size, EntryKind kind) {
     if (out.commit(size, raw(kind))) [[unlikely]] {

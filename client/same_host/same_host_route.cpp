@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t entries_per_pass = 64;
 
 // Polling this few idle links costs less than having their peers mark the board.
-constexpr std::size_t links_always_polled = 4;
+constexpr std::size_t links_always_polled = 8;
 
 // Every peer can write to the board, so a faulty one could erase the others' marks. A slow sweep of all
 // links turns that into a delay.
@@ -176,7 +176,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   [[gnu::noinline]] void review_buckets(std::uint64_t buckets) {
     for (; buckets != 0; buckets &= buckets - 1) {
       for (std::uint32_t index = std::countr_zero(buckets); index < index_limit_; index += Board::buckets) {
-        if (Link* link = links_.find(links_.id_at(index))) review(*link);
+        if (Link* link = links_.find_at(index)) review(*link);
       }
     }
   }

@@ -1,6 +1,7 @@
 #include "client/same_host/switchboard.hpp"
 
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,13 +17,27 @@ namespace {
 using ipc::Io;
 using Stage = Link::Stage;
 
-constexpr ChannelId listener_id{};
+constexpr ChannelId door_id{};
 constexpr Duration first_retry = std::chrono::milliseconds(1);
 constexpr Duration slowest_retry = std::chrono::milliseconds(32);
 
 template <class Message>
 Bytes wire_form(const Message& message) {
   return std::as_bytes(std::span(&message, 1));
+}
+
+// A link holds a socket, and one opened here also holds its segment until the hello has left. Three
+// times the quota therefore always fits, with a little to spare.
+std::size_t link_quota() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return std::max<rlim_t>(limit.rlim_cur / 16 * 5, 1);
+}
+
+Fd make_epoll() {
+  Fd epoll(epoll_create1(EPOLL_CLOEXEC));
+  if (!epoll) fail_system("watch for peers on this host");
+  return epoll;
 }
 
 bool same_user(const ipc::UnixSocket& socket) {
@@ -63,10 +78,9 @@ Switchboard::Switchboard(const Locator& self, Links& links, const Board& board, 
       links_(links),
       board_(board),
       owner_(owner),
-      listener_(ipc::UnixSocket::listen(socket_name(self.endpoint))),
-      epoll_(epoll_create1(EPOLL_CLOEXEC)) {
-  if (!epoll_ || !watch(listener_, listener_id)) fail_system("watch for peers on this host");
-}
+      quota_(link_quota()),
+      epoll_(make_epoll()),
+      door_(socket_name(self.endpoint), epoll_, quota_) {}
 
 // Edge-triggered, so that what must wait for a free descriptor does not keep the process awake.
 bool Switchboard::watch(const ipc::UnixSocket& socket, ChannelId id) const {
@@ -80,44 +94,40 @@ Greeting Switchboard::greeting_for(const Link& link) const {
 
 Link* Switchboard::open(const Locator& peer) {
   ipc::UnixSocket socket = ipc::UnixSocket::connect(socket_name(peer.endpoint));
-  if (!socket && errno != EAGAIN) {
-    if (errno != ECONNREFUSED) warn_of_shortage(errno_text());
+  if (!socket) {
+    if (errno == EAGAIN) {
+      warn_of_shortage("a peer has too many");
+    } else if (errno != ECONNREFUSED) {
+      warn_of_shortage(errno_text());
+    }
     return nullptr;
   }
-  if (socket && !same_user(socket)) return nullptr;
+  if (!same_user(socket)) return nullptr;
+  if (opened_ >= quota_) {
+    warn_of_shortage("there are too many");
+    return nullptr;
+  }
 
   const auto [id, link] = links_.emplace();
   const Layout layout(ring_capacity_for(links_.size()));
   link.id = id;
+  link.opened_here = true;
   link.peer = peer.endpoint;
   link.socket = std::move(socket);
-  link.stage = link.socket ? Stage::must_say_hello : Stage::must_connect;
+  link.stage = Stage::must_say_hello;
   link.hello = {greeting_for(link), self_.endpoint, layout.ring.capacity};
   link.hello.proof = proof_of(link.hello, peer.secret);
   try {
-    link.attach(ipc::Segment::create("sluice-channel", layout.size()), layout, true);
-    if (link.socket && !watch(link.socket, id)) fail_system("watch a socket");
+    link.attach(ipc::Segment::create("sluice-channel", layout.size()), layout);
+    if (!watch(link.socket, id)) fail_system("watch a socket");
   } catch (const Error& error) {
     warn_of_shortage(error.what());
     links_.erase(id);
     return nullptr;
   }
-  if (!link.socket || !introduce(link)) delay(link);
+  ++opened_;
+  if (!introduce(link)) delay(link);
   return &link;
-}
-
-void Switchboard::connect(Link& link) {
-  link.socket = ipc::UnixSocket::connect(socket_name(link.peer));
-  if (!link.socket) {
-    errno == ECONNREFUSED ? end(link, Errc::peer_died) : delay(link);
-  } else if (!same_user(link.socket)) {
-    end(link, Errc::peer_refused);
-  } else if (!watch(link.socket, link.id)) {
-    end(link, Errc::system_failure);
-  } else {
-    link.stage = Stage::must_say_hello;
-    delay(link);
-  }
 }
 
 // Sends the hello or the greeting. False if it must be tried again: the kernel lets one user have only
@@ -133,12 +143,14 @@ bool Switchboard::introduce(Link& link) {
   return true;
 }
 
+std::size_t Switchboard::room_to_accept() const { return quota_ - std::min(quota_, links_.size() - opened_); }
+
 void Switchboard::accept_all() {
   accept_delayed_ = false;
   for (int count = 0; count <= SOMAXCONN; ++count) {
-    ipc::UnixSocket socket = listener_.accept();
+    ipc::UnixSocket socket = door_.accept();
     if (!socket) {
-      if (errno == EAGAIN) return;
+      if (errno == EAGAIN) return door_.set_room(room_to_accept());
       warn_of_shortage(errno_text());
       break;
     }
@@ -149,6 +161,8 @@ void Switchboard::accept_all() {
     const auto [id, link] = links_.emplace();
     link.id = id;
     link.socket = std::move(socket);
+    if (room_to_accept() == 0) warn_of_shortage("there are too many");
+    door_.set_room(room_to_accept());
     watch(link.socket, id) ? hear_hello(link) : erase(link, Errc::system_failure);
   }
   accept_delayed_ = true;
@@ -169,7 +183,7 @@ void Switchboard::hear_hello(Link& link) {
   }
   if (hello.proof != proof_of(hello, self_.secret)) return erase(link, Errc::peer_refused);
   try {
-    link.attach(ipc::Segment::adopt(received.descriptors[1], layout.size()), layout, false);
+    link.attach(ipc::Segment::adopt(received.descriptors[1], layout.size()), layout);
   } catch (const Error& error) {
     log::warn("refused a channel from this host: {}", error.what());
     return erase(link, error.code());
@@ -238,23 +252,23 @@ void Switchboard::release_closed(EndpointId peer) {
 }
 
 void Switchboard::erase(Link& link, Errc cause) {
-  if (link.socket) {
-    say_goodbye(link.socket, cause);
-    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, link.socket.descriptor(), nullptr);
-  }
+  say_goodbye(link.socket, cause);
+  epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, link.socket.descriptor(), nullptr);
   if (link.closed_here) --lingering_;
+  if (link.opened_here) --opened_;
   links_.erase(link.id);
+  door_.set_room(room_to_accept());
 }
 
 void Switchboard::shut_down() {
-  // Connecting fails from here on, and those already waiting can still be accepted.
-  shutdown(listener_.descriptor(), SHUT_RD);
+  quota_ = 0;
+  door_.set_room(0);
   links_.for_each([&](ChannelId, Link& link) {
     if (link.stage == Stage::must_say_hello) introduce(link);
   });
   links_.for_each(
       [&](ChannelId, Link& link) { erase(link, link.closed_here ? link.cause : Errc::peer_closed); });
-  while (const ipc::UnixSocket socket = listener_.accept()) say_goodbye(socket, Errc::peer_closed);
+  while (const ipc::UnixSocket socket = door_.accept()) say_goodbye(socket, Errc::peer_closed);
 }
 
 std::size_t Switchboard::check(Instant now) {
@@ -263,7 +277,7 @@ std::size_t Switchboard::check(Instant now) {
   const std::span ready(events.data(), std::max(count, 0));
   for (const epoll_event& event : ready) {
     const ChannelId id{event.data.u64};
-    if (id == listener_id) {
+    if (id == door_id) {
       accept_all();
     } else if (Link* link = links_.find(id)) {
       hear(*link);
@@ -295,10 +309,6 @@ void Switchboard::retry(Instant now) {
     Link* const link = links_.find(id);
     if (link == nullptr) continue;
     link->delayed = false;
-    if (link->stage == Stage::must_connect) {
-      connect(*link);
-      continue;
-    }
     if (link->stage == Stage::must_say_hello || link->stage == Stage::must_greet) {
       may_send = may_send && introduce(*link);
       if (!may_send) {

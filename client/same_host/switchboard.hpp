@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "client/same_host/door.hpp"
 #include "client/same_host/link.hpp"
 #include "core/time.hpp"
 
@@ -30,7 +31,7 @@ class Switchboard {
 
   Switchboard(const Locator& self, Links& links, const Board& board, Owner& owner);
 
-  // Null when the peer is not this user's on this host, or descriptors or memory have run out.
+  // Null when the peer is not this user's on this host, or either side is short of descriptors.
   Link* open(const Locator& peer);
 
   // Tells the peer `cause` and erases the link, now or as soon as that loses nothing.
@@ -55,8 +56,8 @@ class Switchboard {
  private:
   [[nodiscard]] bool watch(const ipc::UnixSocket& socket, ChannelId id) const;
   [[nodiscard]] Greeting greeting_for(const Link& link) const;
+  [[nodiscard]] std::size_t room_to_accept() const;
   void accept_all();
-  void connect(Link& link);
   bool introduce(Link& link);
   void hear_hello(Link& link);
   void hear(Link& link);
@@ -71,8 +72,10 @@ class Switchboard {
   const Board& board_;
   Owner& owner_;
   std::uint64_t cookie_ = random_id();  // peers read it in place, to check a pid
-  ipc::UnixSocket listener_;
+  std::size_t quota_;                   // of links opened here, and again of links accepted
+  std::size_t opened_ = 0;
   Fd epoll_;
+  Door door_;
 
   std::vector<ChannelId> delayed_;
   bool accept_delayed_ = false;

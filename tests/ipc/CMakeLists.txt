@@ -1,0 +1,1 @@
+sluice_test(ipc SOURCES ipc_test.cpp USES sluice_ipc sluice_test_support)
