@@ -21,7 +21,7 @@ void Connections::apply(const decide::Established& decision, Instant now) {
   Path& path = connection.path;
   path.rail = decision.rail;
   path.remote = decision.remote;
-  path.frame_size = decision.frame_size;
+  path.frame_limit = FrameLimit(decision.frame_size);
   path.window = {decision.frame_size, decision.remote_receive_bytes};
   path.next_number = state_.config.first_frame_number;
   path.quiet_since = now;

@@ -11,6 +11,11 @@ namespace {
 // A push yields to the next after this much, so that a huge one delays others only so long.
 constexpr std::uint64_t push_quantum = 1 << 20;
 
+// Probes after the first are small, so that they pass a hop which drops large frames.
+std::uint32_t frame_size(const Path& path) {
+  return path.probe_due && path.probes > 1 ? hw::min_frame_size : path.frame_limit.bytes();
+}
+
 }  // namespace
 
 Composer::Composer(State& state, Connection& connection, Fragment& fragment, Instant now)
@@ -19,7 +24,7 @@ Composer::Composer(State& state, Connection& connection, Fragment& fragment, Ins
       path_(connection.path),
       fragment_(fragment),
       now_(now),
-      frame_({fragment.data, path_.frame_size}) {}
+      frame_({fragment.data, frame_size(path_)}) {}
 
 bool Composer::compose() {
   // Acknowledgements, signals and probes are small and free others to send, so they ignore the window.

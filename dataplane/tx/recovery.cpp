@@ -50,6 +50,7 @@ void Recovery::acknowledged(std::uint32_t index, const chunk::Ack& ack, Bytes ra
       path.round_trip.sample(now - sent.time, std::chrono::microseconds(ack.delay_us + 0));
     }
     path.window.acknowledged(sent.frame_bytes, sent.frame);
+    path.frame_limit.acknowledged(sent.frame_bytes, now);
     path.in_flight.erase(state_.sent, at);
     state_.sent.erase_at(at);
     confirm(sent.content);
@@ -105,6 +106,7 @@ void Recovery::detect_losses(Connection& connection, Instant now) {
       return;
     }
     path.window.lost(sent.frame_bytes, sent.frame, path.next_number);
+    path.frame_limit.lost(sent.frame_bytes, sent.frame, path.next_number, now);
     path.in_flight.erase(state_.sent, at);
     if (sent.repeated) {
       state_.sent.erase_at(at);

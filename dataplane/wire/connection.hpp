@@ -6,6 +6,7 @@
 #include "core/index_list.hpp"
 #include "dataplane/wire/channel.hpp"
 #include "dataplane/wire/congestion.hpp"
+#include "dataplane/wire/frame_limit.hpp"
 #include "dataplane/wire/received_frames.hpp"
 #include "dataplane/wire/round_trip.hpp"
 
@@ -36,7 +37,7 @@ using SentQueue = IndexList<&SentChunk::in_queue>;
 struct Path {
   RailIndex rail = 0;
   NetAddress remote;
-  std::uint32_t frame_size = 0;
+  FrameLimit frame_limit;
 
   std::uint64_t next_number = 0;
   std::uint64_t acknowledged_end = 0;  // one past the largest number acknowledged
