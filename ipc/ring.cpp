@@ -13,6 +13,9 @@ namespace {
 // The barrier that ends a stream interrupts every core that runs a writer, so it must have been earned.
 constexpr std::uint64_t entries_to_stream = 4096;
 
+// The reader's prefetcher takes back what is claimed further ahead than this.
+constexpr std::uint64_t lines_claimed = 16;
+
 bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
 }  // namespace
@@ -28,6 +31,7 @@ RingWriter::RingWriter(std::byte* memory, const RingShape& shape)
       capacity_(shape.capacity),
       position_(shape.origin),
       limit_(shape.origin + shape.capacity),
+      claimed_(shape.origin),
       origin_(shape.origin) {
   // Pairs with the acquire in RingReader::finish_quarter.
   shared_word(control_ + writer_takes_barriers)
@@ -42,6 +46,17 @@ bool RingWriter::refresh_and_fit(std::size_t size) {
   corrupt_ = reported - known > position_ - known || reported % cache_line != 0;
   limit_ = corrupt_ ? position_ : reported + capacity_;
   return fits(size);
+}
+
+// Taking a line back from the reader's cache costs a round trip between cores, which the processor
+// overlaps only for stores that follow each other closely. A prefetch does not do it.
+void RingWriter::claim_lines() {
+  claimed_ = position_ + std::min<std::uint64_t>(lines_claimed * cache_line, limit_ - position_ - cache_line);
+  for (std::uint64_t line = position_; line != claimed_;) {
+    line += cache_line;
+    // Relaxed: the reader gets here only through a later commit.
+    shared_word(slot(line)).store(0, std::memory_order_relaxed);
+  }
 }
 
 bool RingWriter::take_wake_request() {

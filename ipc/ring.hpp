@@ -106,6 +106,7 @@ class RingWriter {
     shared_word(slot(start))
         .store(std::uint64_t{stamp_at(start)} << 32U | std::uint64_t{kind} << 24U | size,
                std::memory_order_release);
+    if (static_cast<std::int64_t>(claimed_ - position_) <= 0) claim_lines();
     // Pairs with the membarrier in RingReader::request_wake.
     std::atomic_signal_fence(std::memory_order_seq_cst);
     return shared_word(control_ + reader_state).load(std::memory_order_relaxed) != streaming &&
@@ -133,11 +134,13 @@ class RingWriter {
   // The line after the entry must be free as well, since commit may clear its header.
   [[nodiscard]] bool fits(std::size_t size) const { return RingShape::span_of(size) < limit_ - position_; }
   bool refresh_and_fit(std::size_t size);
+  void claim_lines();
 
   std::byte* control_ = nullptr;
   std::size_t capacity_ = 0;
   std::uint64_t position_ = 0;
-  std::uint64_t limit_ = 0;  // the reader's last known position, plus the capacity
+  std::uint64_t limit_ = 0;    // the reader's last known position, plus the capacity
+  std::uint64_t claimed_ = 0;  // the last line that claim_lines took
   std::uint64_t origin_ = 0;
   bool corrupt_ = false;
 };
