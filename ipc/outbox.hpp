@@ -25,6 +25,7 @@ class Outbox {
   template <class Kind>
   void commit(std::size_t size, Kind kind) {
     doorbell_due_ |= ring_.commit(size, raw(kind));
+    news_ = true;
   }
 
   template <class Message>
@@ -42,6 +43,8 @@ class Outbox {
   std::size_t flush() { return held_.empty() ? 0 : flush_held(); }
   [[nodiscard]] std::size_t held() const { return held_.size(); }
 
+  // True once after any commit.
+  [[nodiscard]] bool take_news() { return std::exchange(news_, false); }
   // True once after the reader has asked to be woken and there is something for it.
   [[nodiscard]] bool take_doorbell() { return std::exchange(doorbell_due_, false); }
 
@@ -62,6 +65,7 @@ class Outbox {
   std::deque<Held> held_;
   std::size_t refused_size_ = 0;
   bool doorbell_due_ = false;
+  bool news_ = false;
 };
 
 }  // namespace sluice::ipc

@@ -61,6 +61,9 @@ class Daemon {
  private:
   void announce() const;
   void manage(const Fd& stop_signal) noexcept;
+  bool receiving();
+  Instant next_deadline(Instant now);
+  bool await(const Fd& stop_signal, Duration longest);
   bool take_reports(Instant now);
 
   void handle(const dataplane::Question& question, Instant now) { handshaker_.handle(question, now); }
@@ -78,6 +81,7 @@ class Daemon {
   Readings readings_;
   StatusPage status_;
   Reception reception_;
+  bool stopping_ = false;
   bool drained_ = false;
 };
 
@@ -103,7 +107,8 @@ void Daemon::run(const Fd& stop_signal) {
 void Daemon::announce() const {
   log::set_default_level(log::Level::info);
   for (const RailReadings& rail : readings_.rails) {
-    log::info("rail {} is at {}, with fragments on {}", rail.name, to_string(rail.info->address),
+    log::info("rail {} is at {}, can hold {} KiB of arriving frames, and has fragments on {}", rail.name,
+              to_string(rail.info->address), rail.info->receive_bytes >> 10,
               rail.info->hugepages ? "hugepages" : "ordinary pages");
   }
   log::info("ready: socket {}, metrics {}, polling on core {}", settings_.socket,
@@ -112,32 +117,40 @@ void Daemon::announce() const {
 
 void Daemon::manage(const Fd& stop_signal) noexcept {
   node::Mailbox<node::Order>& orders = poller_.orders();
-  bool stopping = false;
   while (!drained_) {
     const Instant now = Clock::now();
-    // Nothing new is taken on while the polling thread is behind.
-    const bool open = !stopping && !orders.backed_up() && !reception_.busy();
-    if (open) reception_.serve(now);
+    if (receiving()) reception_.serve(now);
     const bool more = !orders.backed_up() && take_reports(now);
     if (handshaker_.next_deadline() <= now) handshaker_.expire(now);
     for (const dataplane::Decision& decision : handshaker_.decisions()) orders.post(decision);
     handshaker_.decisions().clear();
     orders.flush();
-
-    Instant until = std::min(handshaker_.next_deadline(), open ? reception_.next_deadline() : never);
-    if (!open || !orders.flushed()) until = std::min(until, now + retry_interval);
-    const timespec limit = to_timespec(more ? Duration{} : until - now);
-    std::array<pollfd, 3> waits{{{stopping ? -1 : stop_signal.get(), POLLIN, 0},
-                                 {orders.backed_up() ? -1 : poller_.reports().descriptor(), POLLIN, 0},
-                                 {open ? reception_.descriptor() : -1, POLLIN, 0}}};
-    if (ppoll(waits.data(), waits.size(), &limit, nullptr) > 0 && waits[0].revents != 0) {
+    if (!drained_ && await(stop_signal, more ? Duration{} : next_deadline(now) - now)) {
       log::info("stopping");
-      stopping = true;
+      stopping_ = true;
       orders.post(node::order::Drain{});
     }
   }
   orders.post(node::order::Exit{});
   for (orders.flush(); !orders.flushed(); orders.flush()) std::this_thread::sleep_for(retry_interval);
+}
+
+// Nothing new is taken on while the polling thread is behind.
+bool Daemon::receiving() { return !stopping_ && !poller_.orders().backed_up() && !reception_.busy(); }
+
+Instant Daemon::next_deadline(Instant now) {
+  return std::min({handshaker_.next_deadline(), receiving() ? reception_.next_deadline() : never,
+                   poller_.orders().flushed() ? never : now + retry_interval});
+}
+
+// True once, at the signal to stop.
+bool Daemon::await(const Fd& stop_signal, Duration longest) {
+  std::array<pollfd, 3> waits{
+      {{stopping_ ? -1 : stop_signal.get(), POLLIN, 0},
+       {poller_.orders().backed_up() ? -1 : poller_.reports().descriptor(), POLLIN, 0},
+       {receiving() ? reception_.descriptor() : -1, POLLIN, 0}}};
+  const timespec limit = to_timespec(longest);
+  return ppoll(waits.data(), waits.size(), &limit, nullptr) > 0 && waits[0].revents != 0;
 }
 
 // True if there may be more.

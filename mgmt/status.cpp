@@ -24,6 +24,7 @@ Json describe(const RailReadings& rail) {
               {"device", rail.info->device},
               {"address", to_string(rail.info->address)},
               {"frame_size", rail.info->frame_size},
+              {"receive_bytes", rail.info->receive_bytes},
               {"hugepages", rail.info->hugepages},
               {"numa_node", rail.info->numa_node}};
   add(object, rail.readings);

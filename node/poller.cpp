@@ -23,9 +23,13 @@ Poller::Poller(const dataplane::EngineConfig& config, std::span<hw::Driver* cons
 void Poller::run() {
   Idler idler;
   while (phase_ != Phase::exiting) {
-    if (pass(Clock::now()) != 0) {
+    const Instant now = Clock::now();
+    if (pass(now) != 0) {
       idler.worked();
-    } else if (idler.due()) {
+      if (!roster_.take_news()) continue;
+      vigil_.clients_were_answered();
+      if (idler.core_is_shared()) idler.yield();
+    } else if (!vigil_.holds(now) && idler.due()) {
       // A look at everyone costs less than the turn that a yield gives away.
       if (!reports_.backed_up() && roster_.serve_quiet() != 0) continue;
       const Duration idle = idler.yield();
@@ -39,6 +43,7 @@ std::size_t Poller::pass(Instant now) {
   // Commands can raise questions, so they wait while the management thread is behind.
   if (const std::size_t commands = reports_.backed_up() ? 0 : roster_.serve(); commands != 0) {
     work += commands + engine_.flush(now);
+    vigil_.clients_spoke(now);
   }
   work += engine_.poll(now);
   work += roster_.settle();

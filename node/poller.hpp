@@ -13,6 +13,7 @@
 #include "node/mailbox.hpp"
 #include "node/orders.hpp"
 #include "node/roster.hpp"
+#include "node/vigil.hpp"
 
 namespace sluice::node {
 
@@ -50,6 +51,7 @@ class Poller {
   dataplane::Engine engine_;
   ipc::Watcher doorbells_;
   Roster roster_;
+  Vigil vigil_;
   bool spins_;
   Phase phase_ = Phase::serving;
   Instant drain_deadline_{};

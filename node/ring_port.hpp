@@ -28,6 +28,7 @@ class RingPort final : public ChannelListener {
   std::size_t serve();
   // Writes out what was held back, and wakes the client if it has asked.
   std::size_t settle();
+  [[nodiscard]] bool take_news() { return events_.take_news(); }
 
   // Asks the client to ring at its next command. False if there is work now.
   [[nodiscard]] bool prepare_sleep();

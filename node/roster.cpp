@@ -90,6 +90,7 @@ std::size_t Roster::settle() {
   std::size_t work = 0;
   for (RingPort* const port : stirred_) {
     work += port->settle();
+    news_ |= port->take_news();
     promote(seat_of_[port->client().client]);  // it is likely to reply
   }
   stirred_.clear();

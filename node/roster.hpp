@@ -34,6 +34,9 @@ class Roster {
   std::size_t serve_quiet();  // all the others
   std::size_t settle();       // those that the engine has had news for
 
+  // Whether `settle` has found new events for a client, since the last call.
+  [[nodiscard]] bool take_news() { return std::exchange(news_, false); }
+
   // False if any client has work now.
   [[nodiscard]] bool prepare_sleep();
 
@@ -60,6 +63,7 @@ class Roster {
   absl::flat_hash_map<ClientId, std::size_t> seat_of_;
   std::vector<RingPort*> stirred_;
   std::vector<ClientId> over_;
+  bool news_ = false;
 };
 
 }  // namespace sluice::node

@@ -24,7 +24,7 @@ std::unique_ptr<HomeRoute> attach_to_daemon(const std::string& socket, ChannelLi
 //    "connections": 1, "channels": 2, "blocks_in_use": 0, "credit_stalls": 0, "connection_failures": 0,
 //    "attaches": 3, "evictions": 0, "shared_bytes": 0, "sleeps": 17,
 //    "rails": [{"name": "udp:lo", "driver": "udp", "device": "lo", "address": "127.0.0.1:7733",
-//               "frame_size": 8972, "hugepages": false, "numa_node": -1,
+//               "frame_size": 8972, "receive_bytes": 13458000, "hugepages": false, "numa_node": -1,
 //               "rx_frames": 0, "rx_bytes": 0, "tx_frames": 0, "tx_bytes": 0, "retransmitted_frames": 0,
 //               "corrupt_frames": 0, "duplicate_frames": 0, "refused_frames": 0, "stray_frames": 0,
 //               "send_failures": 0, "receive_drops": 0, "fragments_in_use": 0}],

@@ -14,6 +14,7 @@
 #include "client/daemon/call.hpp"
 #include "core/error.hpp"
 #include "ipc/segment.hpp"
+#include "node/vigil.hpp"
 #include "tests/daemon/probe.hpp"
 #include "tests/support/network.hpp"
 
@@ -205,6 +206,25 @@ TEST(Threads, IdleDaemonSleepsUntilAClientRings) {
     ASSERT_TRUE(drive({&sender, &receiver}, [&] { return receiver.received == sender.channels[out].sent; }));
     ASSERT_TRUE(eventually([&] { return daemon.metric("sluice_sleeps_total") > sleeps; }));
   }
+}
+
+TEST(Threads, SharedCoreIsKeptForAnAnswerOnlyWhileAnswersComeSoon) {
+  node::Vigil vigil;
+  Instant now = Clock::now();
+  const auto vigils_in = [&](int rounds, bool answered) {
+    int kept = 0;
+    while (rounds-- > 0) {
+      vigil.clients_spoke(now);
+      kept += vigil.holds(now) ? 1 : 0;
+      if (answered) vigil.clients_were_answered();
+      now += std::chrono::milliseconds(1);
+      EXPECT_FALSE(vigil.holds(now));
+    }
+    return kept;
+  };
+  EXPECT_EQ(vigils_in(1000, true), 1000);
+  EXPECT_LT(vigils_in(1000, false), 20);
+  EXPECT_GT(vigils_in(1000, true), 700);
 }
 
 TEST(Watching, MetricsAndStatusFollowClientsAndFrames) {
