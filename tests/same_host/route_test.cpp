@@ -162,6 +162,7 @@ TEST(SameHostRoute, DoesNotTouchIdleRingsWhenItPollsAndStillHearsThem) {
   End hub;
   std::deque<End> peers(70);
   std::vector<ChannelId> channels;
+  channels.reserve(peers.size());
   for (End& peer : peers) channels.push_back(peer.route->open(hub.locator));
   for (int round = 0; round < 3; ++round) hub.settle();
   for (End& peer : peers) peer.settle();
@@ -217,6 +218,32 @@ TEST(SameHostRoute, EitherSideFinishesALargeCopyAlone) {
     idle.settle();
     EXPECT_EQ(pair.a.done.size() + pair.b.done.size(), 2);
   }
+}
+
+// Each buffer is one block mapped over and over, but for its last page.
+TEST(SameHostRoute, CopiesMoreThanFourGibibytes) {
+  constexpr std::size_t block = 4 << 20;
+  constexpr std::size_t size = (std::size_t{4} << 30U) + 1;
+  const auto map_buffer = [] {
+    const ipc::Segment segment = ipc::Segment::create("test", block);
+    auto* const start = static_cast<std::byte*>(
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+    for (std::size_t at = 0; at < size - 1; at += block) {
+      EXPECT_EQ(mmap(start + at, block, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_POPULATE,
+                     segment.descriptor(), 0),
+                start + at);
+    }
+    return MutableBytes(start, size);
+  };
+  const MutableBytes source = map_buffer();
+  const MutableBytes target = map_buffer();
+  std::ranges::copy(pattern(block + 1, 1), source.last(block + 1).begin());
+  Pair pair;
+  pair.transfer(source, target);
+  pair.settle();
+  EXPECT_EQ(pair.a.done.size() + pair.b.done.size(), 2);
+  EXPECT_TRUE(std::ranges::equal(target.last(block + 1), pattern(block + 1, 1)));
+  for (const MutableBytes buffer : {source, target}) munmap(buffer.data(), size);
 }
 
 TEST(SameHostRoute, UsesTheRingForMemoryThatTheKernelCannotPin) {
