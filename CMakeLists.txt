@@ -11,7 +11,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # In order of dependence.
-foreach(folder core hw dataplane matching ipc node client mgmt provider tools examples bench)
+foreach(folder core hw dataplane matching ipc node node/embedded client mgmt provider tools examples bench)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

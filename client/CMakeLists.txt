@@ -1,2 +1,15 @@
 add_subdirectory(daemon)
 add_subdirectory(same_host)
+
+sluice_library(client
+  SOURCES assist.cpp biased_lock.cpp routes.cpp self_route.cpp session.cpp settings.cpp
+  USES sluice_matching sluice_embedded sluice_daemon_route sluice_same_host absl::strings)
+
+add_library(sluice SHARED endpoint.cpp)
+target_include_directories(sluice PUBLIC ${PROJECT_SOURCE_DIR}/include)
+# Whole, because core holds parts of the public API that nothing in the library calls.
+target_link_libraries(sluice PRIVATE sluice_client)
+target_sources(sluice PRIVATE $<TARGET_OBJECTS:sluice_core>)
+# Not unloaded, because an endpoint that is never closed leaves the assist thread running.
+target_link_options(sluice PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic LINKER:-z,nodelete)
+sluice_optimise(sluice)

@@ -58,7 +58,7 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
   }
 }
 
-void copy_pieces(const Buffer& to, const ConstBuffer& from, std::size_t size);
+void copy_pieces(Buffer to, ConstBuffer from, std::size_t size);
 
 // Copies the first `size` bytes, which both buffers must have.
 inline void copy(const Buffer& to, const ConstBuffer& from, std::size_t size) {

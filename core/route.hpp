@@ -96,6 +96,9 @@ class HomeRoute : public Route {
   // The memory may be released on any thread, and after the route has gone.
   virtual Memory allocate(std::size_t size) = 0;
 
+  // Not ok once the engine has gone for good. Asked after each `tend` and its `poll`.
+  [[nodiscard]] virtual Errc failure() const { return Errc::ok; }
+
   // Fills in `attached` and the frame counts.
   virtual void report(Statistics& statistics) const = 0;
 };

@@ -50,6 +50,9 @@ class DaemonRoute final : public HomeRoute {
               Cookie cookie) override;
   void unpublish(std::string_view name) override;
   Memory allocate(std::size_t size) override;
+  [[nodiscard]] Errc failure() const override {
+    return link_.lost() && channels_.size() == 0 ? Errc::daemon_lost : Errc::ok;
+  }
   void report(Statistics& statistics) const override { statistics.attached = true; }
 
  private:

@@ -60,10 +60,7 @@ void Receiver::frame(Rail& rail, const Fragment& fragment, Instant now) {
 }
 
 void Receiver::to_handshaker(const Rail& rail, const Fragment& fragment, std::size_t size) {
-  ControlFrame frame{.rail = rail.index, .remote = fragment.remote};
-  frame.size = static_cast<std::uint16_t>(std::min(size, frame.bytes.size()));
-  std::copy_n(fragment.data, frame.size, frame.bytes.begin());
-  state_.questions.emplace_back(frame);
+  state_.questions.emplace_back(ControlFrame::copy_of(rail.index, fragment, size));
 }
 
 void Receiver::owe_ack(const Arrival& arrival, std::uint32_t bytes, bool urgent) {

@@ -37,9 +37,7 @@ void Transmitter::transmit(const ControlFrame& frame) {
   Rail& rail = state_.rails[frame.rail];
   const std::span<Fragment> burst = rail.driver->reserve();
   if (burst.empty()) return;
-  std::copy_n(frame.bytes.begin(), frame.size, burst[0].data);
-  burst[0].size = frame.size;
-  burst[0].remote = frame.remote;
+  frame.write_to(burst[0]);
   hand_over(rail, burst.first(1));
 }
 

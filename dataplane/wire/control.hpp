@@ -11,6 +11,7 @@
 
 #include "core/channel.hpp"
 #include "core/time.hpp"
+#include "dataplane/frag/fragment.hpp"
 #include "dataplane/wire/ids.hpp"
 
 namespace sluice::dataplane {
@@ -21,6 +22,20 @@ struct ControlFrame {
   NetAddress remote;
   std::uint16_t size = 0;
   std::array<std::byte, 256> bytes{};
+
+  // Of the first `size` bytes, or as many of them as fit.
+  static ControlFrame copy_of(RailIndex rail, const Fragment& fragment, std::size_t size) {
+    ControlFrame frame{.rail = rail, .remote = fragment.remote};
+    frame.size = static_cast<std::uint16_t>(std::min(size, frame.bytes.size()));
+    std::copy_n(fragment.data, frame.size, frame.bytes.begin());
+    return frame;
+  }
+
+  void write_to(Fragment& fragment) const {
+    std::copy_n(bytes.begin(), size, fragment.data);
+    fragment.size = size;
+    fragment.remote = remote;
+  }
 };
 
 class Name {

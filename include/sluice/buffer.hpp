@@ -37,7 +37,7 @@ class BasicBuffer {
     if (pieces.size() == 1) return {pieces[0].iov_base, pieces[0].iov_len};
     BasicBuffer buffer;
     for (const iovec& piece : pieces) buffer.size_ += piece.iov_len;
-    if (buffer.size_ != 0) buffer.pieces_ = pieces.data();
+    if (buffer.size_ != 0) buffer.seek(pieces.data(), 0);
     return buffer;
   }
 
@@ -50,14 +50,36 @@ class BasicBuffer {
   // The longest contiguous run that starts at `offset`, which must lie inside the buffer.
   [[nodiscard]] std::span<Byte> run_at(std::size_t offset) const {
     if (contiguous()) return {data_ + offset, size_ - offset};
-    const iovec* piece = pieces_;
-    while (offset >= piece->iov_len) offset -= piece++->iov_len;
-    return {static_cast<Byte*>(piece->iov_base) + offset, piece->iov_len - offset};
+    BasicBuffer rest = *this;
+    rest.remove_prefix(offset);
+    return {rest.data_, rest.pieces_->iov_len - rest.into_piece()};
+  }
+
+  // Drops the first `count` bytes, which it must have.
+  void remove_prefix(std::size_t count) {
+    size_ -= count;
+    if (contiguous()) {
+      data_ += count;
+    } else if (size_ == 0) {
+      *this = {};
+    } else {
+      seek(pieces_, into_piece() + count);
+    }
   }
 
  private:
   template <class>
   friend class BasicBuffer;
+
+  [[nodiscard]] std::size_t into_piece() const {
+    return static_cast<std::size_t>(data_ - static_cast<Byte*>(pieces_->iov_base));
+  }
+
+  void seek(const iovec* piece, std::size_t offset) {
+    while (offset >= piece->iov_len) offset -= piece++->iov_len;
+    pieces_ = piece;
+    data_ = static_cast<Byte*>(piece->iov_base) + offset;
+  }
 
   Byte* data_ = nullptr;
   std::size_t size_ = 0;

@@ -56,6 +56,7 @@ class [[nodiscard]] SLUICE_API Request {
  private:
   friend class Endpoint;
 
+  void follow(client::Session& session, Ticket ticket);
   bool finish_by(Deadline limit);
   void abandon() noexcept;
 

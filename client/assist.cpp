@@ -1,0 +1,150 @@
+#include "client/assist.hpp"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+namespace sluice::client {
+namespace {
+
+constexpr Duration unwatched_interval = std::chrono::milliseconds(1);
+
+// The thread inherits this, and so never takes a signal that was meant for the application.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+// Since Linux 6.12, a thread with a short time slice preempts a computing one when it wakes. Its share of
+// the core stays the same, and older kernels ignore the request.
+void ask_for_prompt_wakeups() {
+  struct {
+    std::uint32_t size, policy;
+    std::uint64_t flags;
+    std::int32_t nice;
+    std::uint32_t priority;
+    std::uint64_t runtime_ns, deadline_ns, period_ns;
+  } attributes{};
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+  if (attributes.policy != SCHED_OTHER) return;
+  attributes.runtime_ns = 100'000;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+}  // namespace
+
+// Never destroyed: endpoints may outlive static destructors, and a child must not touch its parent's.
+Assist& Assist::of_process() {
+  struct Instance {
+    Assist assist;
+    std::uint32_t generation = fork_generation();
+    Instance* parents = nullptr;
+  };
+  static std::atomic<Instance*> current{nullptr};
+  Instance* seen = current.load();
+  if (seen != nullptr && seen->generation == fork_generation()) return seen->assist;
+  std::unique_ptr<Instance> fresh(new Instance{.assist = Assist(), .parents = seen});
+  return (current.compare_exchange_strong(seen, fresh.get()) ? fresh.release() : seen)->assist;
+}
+
+Assist::Assist() = default;
+
+void Assist::add(Assisted& endpoint) {
+  const std::lock_guard ordered(membership_);
+  const std::lock_guard guard(mutex_);
+  wards_.reserve(wards_.size() + 1);
+  if (wards_.empty()) {
+    const SignalsBlocked blocked;
+    try {
+      thread_ = std::thread([this] { run(); });
+    } catch (const std::system_error& error) {
+      fail_system("start the assist thread", error.code().value());
+    }
+  }
+  wards_.push_back({&endpoint});
+  ring();
+}
+
+void Assist::remove(Assisted& endpoint) {
+  const std::lock_guard ordered(membership_);
+  {
+    const std::lock_guard guard(mutex_);
+    const auto ward =
+        std::find_if(wards_.begin(), wards_.end(), [&](const Ward& it) { return it.endpoint == &endpoint; });
+    wanted_.clear();
+    watch(*ward);
+    wards_.erase(ward);
+    if (!wards_.empty()) return;
+  }
+  ring();
+  thread_.join();
+}
+
+void Assist::run() {
+  prctl(PR_SET_NAME, "sluice-assist");
+  ask_for_prompt_wakeups();
+  std::array<pollfd, 2> sources{{{bell_.descriptor(), POLLIN, 0}, {watcher_.descriptor(), POLLIN, 0}}};
+  for (;;) {
+    if (sources[0].revents != 0) bell_.lower();
+    Instant wake = never;
+    {
+      const std::lock_guard guard(mutex_);
+      if (wards_.empty()) return;
+      std::span<const epoll_event> ready;
+      if (sources[1].revents != 0) ready = watcher_.wait({});
+      const Instant now = Clock::now();
+      for (Ward& ward : wards_) {
+        const auto key = reinterpret_cast<std::uintptr_t>(ward.endpoint);
+        visit(ward, now, std::any_of(ready.begin(), ready.end(), [&](const epoll_event& event) {
+                return event.data.u64 == key;
+              }));
+        wake = std::min(wake, ward.due);
+      }
+    }
+    const timespec length = to_timespec(std::max(wake, Instant{}) - Clock::now());
+    ppoll(sources.data(), sources.size(), wake == never ? nullptr : &length, nullptr);
+  }
+}
+
+void Assist::visit(Ward& ward, Instant now, bool rung) {
+  Assisted& endpoint = *ward.endpoint;
+  if (ward.standing_in && !endpoint.relieved() && !rung && now < ward.due) return;
+  wanted_.clear();
+  std::optional<Instant> due = endpoint.attended(now);
+  ward.standing_in = !due;
+  if (ward.standing_in) due = endpoint.stand_in(wanted_);
+  if (!due) ward.standing_in = false;
+  ward.due = due.value_or(now + unwatched_interval / 4);
+  watch(ward);
+}
+
+// A descriptor that is watched slows every arrival, so none is while the application polls.
+void Assist::watch(Ward& ward) {
+  if (ward.descriptors == wanted_) return;
+  for (const int descriptor : ward.descriptors) watcher_.remove(descriptor);
+  ward.descriptors.clear();
+  for (const int descriptor : wanted_) {
+    if (watcher_.add(descriptor, reinterpret_cast<std::uintptr_t>(ward.endpoint))) {
+      ward.descriptors.push_back(descriptor);
+    } else {
+      ward.due = std::min(ward.due, Clock::now() + unwatched_interval);
+    }
+  }
+}
+
+}  // namespace sluice::client

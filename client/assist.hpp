@@ -1,0 +1,67 @@
+// The process's one assist thread. It drives each endpoint that the application has stopped calling.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "client/signal.hpp"
+#include "core/time.hpp"
+#include "ipc/watcher.hpp"
+
+namespace sluice::client {
+
+class Assisted {
+ public:
+  // Whether the application is making calls. If so, returns when to ask again.
+  virtual std::optional<Instant> attended(Instant now) = 0;
+
+  // Does the work that there is, and adds the descriptors that announce more. Returns when to be called
+  // again regardless, or nothing if the application turned out to be there.
+  virtual std::optional<Instant> stand_in(std::vector<int>& descriptors) = 0;
+
+  // Whether the application has made a call since `stand_in`. It rings the assist when it does.
+  [[nodiscard]] virtual bool relieved() const = 0;
+
+ protected:
+  ~Assisted() = default;
+};
+
+// The thread runs while there are endpoints. Any thread may call these.
+class Assist {
+ public:
+  // A forked child has its own.
+  static Assist& of_process();
+
+  void add(Assisted& endpoint);  // throws Error
+  // On return the thread no longer touches the endpoint or its descriptors.
+  void remove(Assisted& endpoint);
+  void ring() const { bell_.raise(); }
+
+ private:
+  struct Ward {
+    Assisted* endpoint;
+    bool standing_in = false;
+    Instant due{};
+    std::vector<int> descriptors;  // being watched
+  };
+
+  Assist();
+
+  void run();
+  void visit(Ward& ward, Instant now, bool rung);
+  void watch(Ward& ward);
+
+  std::mutex membership_;  // orders starting and joining the thread
+  std::thread thread_;
+  Signal bell_;
+
+  std::mutex mutex_;  // guards the rest
+  ipc::Watcher watcher_;
+  std::vector<Ward> wards_;
+  std::vector<int> wanted_;
+};
+
+}  // namespace sluice::client

@@ -1,0 +1,222 @@
+#include "client/session.hpp"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "core/log.hpp"
+
+namespace sluice::client {
+namespace {
+
+using std::chrono::microseconds;
+
+// The assist stands in after two of these at most, which with the timer's slack is under a millisecond.
+constexpr Duration question_interval = microseconds(420);
+// Where processes outnumber cores, each wake-up is taken from another's work.
+constexpr Duration crowded_question_interval = microseconds(8000);
+
+constexpr Duration tend_interval = microseconds(400);
+
+// Standing in, the assist waits this long for more work, and then sleeps; or works this long, and then
+// sees to other endpoints.
+constexpr Duration stand_in_spin = microseconds(30);
+constexpr Duration stand_in_turn = microseconds(250);
+
+}  // namespace
+
+Session::Session(const Settings& settings)
+    : exchange_(settings.matching),
+      routes_(std::in_place, settings, exchange_),
+      locator_(routes_->home().locator()),
+      self_(exchange_.connect_self(locator_)),
+      timeout_(settings.matching.timeout) {
+  exchange_.tend(Clock::now());
+  assist_.add(*this);
+}
+
+std::size_t Session::tend(Instant now) {
+  tended_ = now;
+  exchange_.tend(now);
+  std::size_t work = routes_->tend();
+  const Errc failure = routes_->home().failure();
+  if (failure != Errc::ok && !exchange_.settled()) exchange_.halt(failure);
+  work += exchange_.advance();
+  if (work != 0) idler_.worked();
+  return work;
+}
+
+void Session::attend() {
+  if (std::exchange(keep_away_, false) || !routes_) return;
+  if (attention_.exchange(Attention::given, std::memory_order_relaxed) == Attention::replaced) assist_.ring();
+  tend(Clock::now());
+}
+
+void Session::hand_over() {
+  if (attention_.exchange(Attention::handed, std::memory_order_relaxed) != Attention::handed) assist_.ring();
+}
+
+bool Session::relieved() const { return attention_.load(std::memory_order_relaxed) != Attention::replaced; }
+
+std::optional<Instant> Session::attended(Instant now) {
+  Attention seen = attention_.load(std::memory_order_relaxed);
+  if (seen == Attention::handed || seen == Attention::replaced) return std::nullopt;
+  if (now < next_question_) return next_question_;
+  // A thread that waits for the core is there, however long that takes.
+  if (seen == Attention::asked && yielding_.load(std::memory_order_relaxed) == 0) return std::nullopt;
+  if (!attention_.compare_exchange_strong(seen, Attention::asked, std::memory_order_relaxed)) return now;
+  next_question_ =
+      now + (crowded_.load(std::memory_order_relaxed) ? crowded_question_interval : question_interval);
+  return next_question_;
+}
+
+std::optional<Instant> Session::stand_in(std::vector<int>& descriptors) {
+  if (!lock_.try_lock()) return std::nullopt;
+  std::optional<Instant> wake;
+  if (attention_.load(std::memory_order_relaxed) != Attention::given) {
+    attention_.store(Attention::replaced, std::memory_order_relaxed);
+    const Instant began = Clock::now();
+    const std::uint64_t events = exchange_.events();
+    Instant now = began;
+    Instant busy_until = tend(now) != 0 ? now + stand_in_spin : now;
+    while (now < busy_until && now - began < stand_in_turn && !(watched_ && exchange_.events() != events)) {
+      const bool worked = progress() != 0;
+      now = Clock::now();
+      if (worked) busy_until = now + stand_in_spin;
+    }
+    wake = now < busy_until ? now : std::min(routes_->prepare_sleep(descriptors), exchange_.next_deadline());
+  }
+  release();
+  return wake;
+}
+
+void Session::notify() {
+  if (exchange_.events() == events_watched_) return;
+  watched_ = false;
+  if (sleepers_ != 0) {
+    wakeups_.fetch_add(1, std::memory_order_relaxed);
+    syscall(SYS_futex, &wakeups_, FUTEX_WAKE_PRIVATE, INT_MAX);
+  }
+  if (std::exchange(armed_, false)) {
+    signal_->raise();
+    raised_ = true;
+  }
+}
+
+Duration Session::yield() {
+  Idler idler = idler_;
+  yielding_.fetch_add(1, std::memory_order_relaxed);
+  release();
+  const Duration idle_for = idler.yield();
+  lock_.lock();
+  yielding_.fetch_sub(1, std::memory_order_relaxed);
+  idler_ = idler;
+  crowded_.store(idler.core_is_crowded(), std::memory_order_relaxed);
+  const Instant now = Clock::now();
+  return routes_ && now - tended_ >= tend_interval && tend(now) != 0 ? Duration::zero() : idle_for;
+}
+
+void Session::sleep(Deadline limit) {
+  if (watched_) notify();
+  watched_ = true;
+  events_watched_ = exchange_.events();
+  ++sleepers_;
+  const std::uint32_t seen = wakeups_.load(std::memory_order_relaxed);
+  attention_.store(Attention::handed, std::memory_order_relaxed);
+  lock_.unlock();
+  assist_.ring();
+  const timespec length = to_timespec(limit - Clock::now());
+  syscall(SYS_futex, &wakeups_, FUTEX_WAIT_PRIVATE, seen, limit == never ? nullptr : &length);
+  lock_.lock();
+  --sleepers_;
+  idler_.worked();
+}
+
+int Session::descriptor() {
+  if (!signal_) signal_.emplace();
+  return signal_->descriptor();
+}
+
+bool Session::arm() {
+  descriptor();
+  if (watched_) notify();
+  if (std::exchange(raised_, false)) signal_->lower();
+  const bool quiet = std::exchange(events_at_arm_, exchange_.events()) == exchange_.events();
+  if (!quiet || !exchange_.completions().empty()) return false;
+  armed_ = watched_ = keep_away_ = true;
+  events_watched_ = exchange_.events();
+  hand_over();
+  return true;
+}
+
+HomeRoute& Session::home() {
+  if (exchange_.halted() != Errc::ok) fail(exchange_.halted(), "{}", describe(exchange_.halted()));
+  routes_->stir_home();
+  return routes_->home();
+}
+
+Cookie Session::new_question() { return Cookie{++questions_}; }
+
+matching::Inlet::Answer Session::await_answer(Cookie question) {
+  std::optional<matching::Inlet::Answer> answer;
+  wait(never, [&] {
+    if (!answer) answer = exchange_.inlet(matching::WayKind::engine).take_answer(question);
+    return answer || exchange_.halted() != Errc::ok;
+  });
+  return answer.value_or(matching::Inlet::Answer{.error = exchange_.halted()});
+}
+
+Statistics Session::statistics() const {
+  if (!routes_) return final_statistics_;
+  Statistics statistics;
+  exchange_.report(statistics);
+  routes_->home().report(statistics);
+  return statistics;
+}
+
+Errc Session::close() {
+  const std::lock_guard once(closing_);
+  if (!routes_) return close_result_;
+  {
+    const Call call(*this);
+    call->close();
+    // Draining is not an event, so the sleeps are short.
+    const auto finished = [&] {
+      return exchange_.settled() && exchange_.advance() == 0 && routes_->drained();
+    };
+    Instant complain_at = Clock::now() + 2 * default_timeout;
+    while (!wait(after(2 * spin_before_sleep), finished)) {
+      if (Clock::now() < complain_at) continue;
+      log::warn("closing waits for a live peer to take the messages that were sent to it");
+      complain_at = never;
+    }
+  }
+  assist_.remove(*this);
+
+  const Call call(*this);
+  close_result_ = exchange_.drain_error() != Errc::ok ? exchange_.drain_error() : routes_->drain_error();
+  if (close_result_ != Errc::ok) log::warn("some messages may not have arrived: {}", describe(close_result_));
+  final_statistics_ = statistics();
+  log_counts();
+  routes_.reset();
+  return close_result_;
+}
+
+void Session::log_counts() const {
+  const Statistics& counts = final_statistics_;
+  const auto text = [](const Traffic& traffic) {
+    return fmt::format("sent {} messages ({} bytes), received {} ({} bytes)", traffic.messages_sent,
+                       traffic.bytes_sent, traffic.messages_received, traffic.bytes_received);
+  };
+  const std::string engine = counts.attached ? "daemon" : "embedded";
+  const std::string frames =
+      counts.attached ? ""
+                      : fmt::format("; frames: sent {}, received {}, retransmitted {}", counts.frames_sent,
+                                    counts.frames_received, counts.frames_retransmitted);
+  log::info("endpoint closed; self: {}; shm: {}; {}: {}{}", text(counts.self), text(counts.same_host), engine,
+            text(counts.engine), frames);
+}
+
+}  // namespace sluice::client

@@ -1,0 +1,170 @@
+// What stands behind an Endpoint: its exchange and routes, their lock, and who drives them. The
+// application's threads do while they make calls, and the assist thread when they stop.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "client/assist.hpp"
+#include "client/biased_lock.hpp"
+#include "client/routes.hpp"
+#include "core/idler.hpp"
+
+namespace sluice::client {
+
+class Session final : private Assisted {
+ public:
+  // Holds the lock for one call of the application's.
+  class Call {
+   public:
+    explicit Call(Session& session) : session_(session) { session_.lock_.lock(); }
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call() { session_.leave(); }
+
+    matching::Exchange* operator->() const { return &session_.exchange_; }
+
+   private:
+    Session& session_;
+  };
+
+  explicit Session(const Settings& settings);  // throws Error
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() = default;  // close it first
+
+  // These take no lock, or take it themselves.
+  [[nodiscard]] const Locator& locator() const { return locator_; }
+  [[nodiscard]] Peer self() const { return self_; }
+  [[nodiscard]] Duration timeout() const { return timeout_; }
+  // A forked child must leave its copy alone: the rings and the peers are its parent's.
+  [[nodiscard]] bool inherited() const { return generation_ != fork_generation(); }
+  Errc close();
+
+  // The rest need a Call.
+
+  matching::Exchange& exchange() { return exchange_; }
+
+  // One pass. Returns the work done.
+  std::size_t progress() {
+    if (!routes_) return 0;
+    unpolled_ = 0;
+    std::size_t work = routes_->poll();
+    work += exchange_.advance();
+    if (work != 0) idler_.worked();
+    return work;
+  }
+
+  // A pass found nothing. Returns how long that has been so, or zero if it did not look.
+  Duration idle() { return idler_.due() ? yield() : Duration::zero(); }
+
+  // A sender that never polls must still send what is held back, and hear that it should slow down.
+  void sent(std::size_t size) {
+    unpolled_ += size + message_weight;
+    if (unpolled_ >= weight_between_polls) progress();
+  }
+
+  // Polls, then sleeps, until `done()`. False if `limit` came first.
+  template <class Done>
+  bool wait(Deadline limit, Done done) {
+    while (!done()) {
+      const std::size_t work = progress();
+      if (done()) break;
+      const Duration idle_for = work == 0 ? idle() : Duration::zero();
+      if (attention_.load(std::memory_order_relaxed) != Attention::given) attend();
+      if (limit != never && (limit == Deadline::min() || Clock::now() >= limit)) return done();
+      if (idle_for > spin_before_sleep && !done()) {
+        sleep(limit);
+      } else if (work != 0) {
+        let_others_in();
+      }
+    }
+    return true;
+  }
+
+  HomeRoute& home();  // throws Error once closed
+  Cookie new_question();
+  matching::Inlet::Answer await_answer(Cookie question);
+
+  int descriptor();
+  bool arm();
+  [[nodiscard]] Statistics statistics() const;
+
+ private:
+  enum class Attention : std::uint8_t {
+    given,     // the application has called since the assist last asked
+    asked,     // and has not yet answered
+    handed,    // it has gone to sleep, and the assist should start at once
+    replaced,  // the assist stands in
+  };
+
+  static constexpr std::size_t message_weight = 128;
+  static constexpr std::size_t weight_between_polls = 64 << 10;
+  static constexpr Duration spin_before_sleep = std::chrono::milliseconds(2);
+
+  std::optional<Instant> attended(Instant now) override;
+  std::optional<Instant> stand_in(std::vector<int>& descriptors) override;
+  [[nodiscard]] bool relieved() const override;
+
+  void leave() {
+    if (attention_.load(std::memory_order_relaxed) != Attention::given) [[unlikely]] {
+      attend();
+    }
+    release();
+  }
+
+  void release() {
+    if (watched_) [[unlikely]] {
+      notify();
+    }
+    lock_.unlock();
+  }
+
+  void let_others_in() {
+    release();
+    lock_.lock();
+  }
+
+  void attend();
+  std::size_t tend(Instant now);
+  void notify();
+  void hand_over();
+  Duration yield();
+  void sleep(Deadline limit);
+  void log_counts() const;
+
+  BiasedLock lock_;
+  // Relaxed throughout: it only says who should take the lock next.
+  std::atomic<Attention> attention_{Attention::given};
+  bool watched_ = false;  // someone sleeps, or the descriptor is armed
+  std::size_t unpolled_ = 0;
+  Idler idler_;
+  matching::Exchange exchange_;
+  std::optional<Routes> routes_;  // until closed
+
+  Instant tended_{};
+  std::atomic<bool> crowded_{false};
+  std::atomic<std::uint32_t> yielding_{0};
+  Instant next_question_{};  // the assist's own
+
+  std::atomic<std::uint32_t> wakeups_{0};  // a futex
+  std::uint32_t sleepers_ = 0;
+  std::uint64_t events_watched_ = 0;
+  std::uint64_t events_at_arm_ = 0;
+  std::optional<Signal> signal_;
+  bool armed_ = false;
+  bool raised_ = false;
+  bool keep_away_ = false;  // this call is about to sleep, so it does not relieve the assist
+
+  std::mutex closing_;
+  Errc close_result_ = Errc::ok;
+  Statistics final_statistics_;
+  std::uint64_t questions_ = 0;
+  Locator locator_;
+  Peer self_{};
+  Duration timeout_;
+  std::uint32_t generation_ = fork_generation();
+  Assist& assist_ = Assist::of_process();
+};
+
+}  // namespace sluice::client

@@ -1,0 +1,55 @@
+// Completions that the application has yet to poll, oldest first. It grows as needed.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "sluice/status.hpp"
+
+namespace sluice::matching {
+
+class CompletionRing {
+ public:
+  [[nodiscard]] bool empty() const { return head_ == tail_; }
+  [[nodiscard]] std::size_t departures() const { return departures_; }
+
+  // The caller fills in every field of the status.
+  Status& push(Completion::Kind kind, Context context) {
+    if (tail_ - head_ > mask_) grow();
+    Completion& completion = slots_[tail_++ & mask_];
+    completion.kind = kind;
+    completion.context = context;
+    if (kind == Completion::Kind::departure) ++departures_;
+    return completion.status;
+  }
+
+  std::size_t pop(std::span<Completion> into) {
+    const std::size_t count = std::min(into.size(), tail_ - head_);
+    for (Completion& completion : into.first(count)) {
+      completion = slots_[head_++ & mask_];
+      if (completion.kind == Completion::Kind::departure) --departures_;
+    }
+    // Starting over keeps a ring that was once long within the cache.
+    if (empty()) head_ = tail_ = 0;
+    return count;
+  }
+
+ private:
+  [[gnu::noinline]] void grow() {
+    std::rotate(slots_.begin(), slots_.begin() + static_cast<std::ptrdiff_t>(head_ & mask_), slots_.end());
+    head_ = 0;
+    tail_ = slots_.size();
+    slots_.resize(2 * tail_);
+    mask_ = slots_.size() - 1;
+  }
+
+  std::vector<Completion> slots_ = std::vector<Completion>(16);
+  std::size_t mask_ = 15;
+  std::size_t head_ = 0;
+  std::size_t tail_ = 0;
+  std::size_t departures_ = 0;
+};
+
+}  // namespace sluice::matching

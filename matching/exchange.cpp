@@ -1,0 +1,197 @@
+#include "matching/exchange.hpp"
+
+namespace sluice::matching {
+namespace {
+
+// A route may have a sink to spare again without anything to wake the endpoint for.
+constexpr Duration sink_retry_interval = std::chrono::milliseconds(1);
+
+}  // namespace
+
+using Stage = Operation::Stage;
+
+void Exchange::add_route(WayKind kind, Route& route) {
+  state_.ways[raw(kind)].route = &route;
+  state_.ways[raw(kind)].limits = route.limits();
+}
+
+void Exchange::disconnect(Peer handle) {
+  if (Remote* peer = state_.peers.find(handle)) peers_.leave(*peer, Errc::unknown_peer);
+}
+
+std::string Exchange::carrier(Peer handle) const {
+  const Remote* peer = state_.peers.find(handle);
+  return peer != nullptr && peer->out ? peer->out.way->route->carrier(peer->out.channel) : "";
+}
+
+Errc Exchange::refusal(const Remote* peer) const {
+  if (halted_ != Errc::ok) return halted_;
+  return peer == nullptr ? Errc::unknown_peer : Errc::ok;
+}
+
+Ticket Exchange::send(Report report, Context context, Peer handle, Tag tag, const ConstBuffer& message,
+                      const SendOptions& options) {
+  Remote* const peer = state_.peers.find(handle);
+  Errc error = refusal(peer);
+  if (error == Errc::ok) error = peers_.reach(*peer);
+  Operation& send = state_.begin(Completion::Kind::send, report, context);
+  const Ticket ticket = send.ticket;
+  send.status = {.peer = handle, .tag = tag, .size = message.size(), .immediate = options.immediate};
+  if (error != Errc::ok) {
+    state_.end(send, error);
+    return ticket;
+  }
+  send.source = message;
+  send.lane = options.lane;
+  send.synchronous = options.synchronous;
+  send.delivered = options.delivered;
+  state_.set_deadline(send, options.deadline);
+  sender_.start(send, *peer);
+  return ticket;
+}
+
+Errc Exchange::try_send(Peer handle, Tag tag, const ConstBuffer& message, const SendOptions& options) {
+  Remote* const peer = state_.peers.find(handle);
+  Errc error = refusal(peer);
+  if (error == Errc::ok) error = peers_.reach(*peer);
+  return error == Errc::ok ? sender_.try_send(*peer, tag, message, options) : error;
+}
+
+Ticket Exchange::receive(Report report, Context context, Peer source, const Filter& filter,
+                         const Buffer& buffer, Deadline deadline) {
+  Operation& receive = state_.begin(Completion::Kind::receive, report, context);
+  const Ticket ticket = receive.ticket;
+  receive.target = buffer;
+  receive.status.peer = source;
+  receive.status.tag = filter.tag;
+  Remote* const peer = state_.peers.find(source);
+  Errc error = source == any_peer ? halted_ : refusal(peer);
+  if (error == Errc::ok) [[likely]] {
+    state_.set_deadline(receive, deadline);
+    const Wanted wanted{peer == nullptr ? no_index : peer->index(), filter};
+    if (auto* const found = state_.unexpected.find(wanted)) {
+      receiver_.take(receive, *static_cast<Arrival*>(found));
+      return ticket;
+    }
+    if (peer == nullptr || peer->phase == Remote::Phase::live) [[likely]] {
+      receive.stage = Stage::posted;
+      state_.posted.add(receive, wanted);
+      if (peer != nullptr) {
+        peer->waiting.push_back(receive);
+        peers_.watch(*peer);
+      }
+      return ticket;
+    }
+    error = peer->cause;
+  }
+  state_.end(receive, error);
+  return ticket;
+}
+
+Ticket Exchange::receive(Report report, Context context, Message::Id id, const Buffer& buffer) {
+  Operation& receive = state_.begin(Completion::Kind::receive, report, context);
+  const Ticket ticket = receive.ticket;
+  receive.target = buffer;
+  Arrival* const arrival = state_.arrivals.find(id);
+  if (arrival != nullptr && arrival->claimed) {
+    receiver_.take(receive, *arrival);
+  } else {
+    state_.end(receive, halted_ != Errc::ok ? halted_ : Errc::invalid_argument);
+  }
+  return ticket;
+}
+
+std::optional<Message> Exchange::probe(Peer source, const Filter& filter) {
+  Remote* const peer = state_.peers.find(source);
+  Errc error = source == any_peer ? halted_ : refusal(peer);
+  if (error == Errc::ok) {
+    if (auto* const found = state_.unexpected.find({peer == nullptr ? no_index : peer->index(), filter})) {
+      return Message{static_cast<Arrival*>(found)->id,
+                     Receiver::status_of(state_.peers.at(found->source), found->envelope)};
+    }
+    if (peer == nullptr || peer->phase == Remote::Phase::live) {
+      if (peer != nullptr) peers_.watch(*peer);
+      throttle_.missed();
+      return std::nullopt;
+    }
+    error = peer->cause;
+  }
+  return Message{.status = {.error = error, .peer = source, .tag = filter.tag}};
+}
+
+void Exchange::discard(Message::Id id) {
+  Arrival* const arrival = state_.arrivals.find(id);
+  if (arrival != nullptr && arrival->claimed) receiver_.discard(*arrival, Errc::ok);
+}
+
+void Exchange::cancel(Ticket ticket) {
+  Operation* const operation = state_.operations.find(ticket);
+  if (operation == nullptr || operation->stage == Stage::done || operation->report == Report::nothing) return;
+  if (operation->kind == Completion::Kind::send) {
+    sender_.cancel(*operation);
+  } else if (operation->stage == Stage::posted) {
+    receiver_.abort(*operation, Errc::cancelled);
+  }
+}
+
+void Exchange::abort(Operation& operation, Errc cause) {
+  if (operation.kind == Completion::Kind::send) {
+    sender_.abort(operation, cause);
+  } else {
+    receiver_.abort(operation, cause);
+  }
+}
+
+void Exchange::abandon(Ticket ticket) {
+  Operation& operation = state_.operations[ticket];
+  if (operation.stage != Stage::done) abort(operation, Errc::cancelled);
+  state_.operations.erase(ticket);
+}
+
+void Exchange::tend(Instant now) {
+  state_.now = now;
+  while (state_.deadlines.next() <= now) {
+    Operation& operation = state_.operations.at(state_.deadlines.pop());
+    operation.timed = false;
+    abort(operation, Errc::timed_out);
+  }
+  peers_.expire();
+  throttle_.tend();
+}
+
+Instant Exchange::next_deadline() const {
+  return std::min({state_.deadlines.next(), peers_.next_deadline(), throttle_.next_deadline(),
+                   receiver_.starved() ? state_.now + sink_retry_interval : never});
+}
+
+void Exchange::abort_open_receives(Errc cause) {
+  state_.operations.for_each([&](Ticket, Operation& operation) {
+    if (operation.stage == Stage::posted) receiver_.abort(operation, cause);
+  });
+}
+
+void Exchange::close() {
+  halted_ = Errc::endpoint_closed;
+  ++state_.events;
+  abort_open_receives(halted_);
+  peers_.leave_all(halted_);
+}
+
+void Exchange::halt(Errc cause) {
+  if (halted_ == Errc::ok) halted_ = cause;
+  ++state_.events;
+  abort_open_receives(cause);
+  state_.peers.for_each([&](Peer, Remote& peer) { peers_.fail(peer, cause); });
+  peers_.leave_all(cause);
+}
+
+void Exchange::report(Statistics& statistics) const {
+  statistics.self = state_.ways[raw(WayKind::self)].traffic;
+  statistics.same_host = state_.ways[raw(WayKind::same_host)].traffic;
+  statistics.engine = state_.ways[raw(WayKind::engine)].traffic;
+  statistics.peers = peers_.count() - std::min<std::size_t>(peers_.count(), 1);  // less itself
+  statistics.unexpected_messages = state_.arrivals.size();
+  statistics.unexpected_bytes = state_.arrival_bytes;
+}
+
+}  // namespace sluice::matching

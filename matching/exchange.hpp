@@ -1,0 +1,100 @@
+// Tagged messages over a set of routes: an endpoint without its threads and its clock. The caller holds
+// the endpoint's lock, and polls the routes itself.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "matching/inlet.hpp"
+
+namespace sluice::matching {
+
+class Exchange {
+ public:
+  explicit Exchange(const Config& config) : state_(config) {}
+
+  // Make each route with its inlet as listener, and then add it. Routes are tried in WayKind's order.
+  Inlet& inlet(WayKind kind) { return inlets_[raw(kind)]; }
+  void add_route(WayKind kind, Route& route);
+  std::array<Way, way_count>& ways() { return state_.ways; }
+
+  Peer connect_self(const Locator& own) { return peers_.meet_self(own).handle; }
+  Peer connect(const Locator& locator) { return peers_.meet(locator).handle; }
+  void disconnect(Peer handle);
+  [[nodiscard]] std::string carrier(Peer handle) const;
+
+  // Sends a message whole if nothing stands in the way. If not, use one of the two below.
+  bool send_directly(Peer handle, Tag tag, const ConstBuffer& message, const SendOptions& options) {
+    Remote* const peer = state_.peers.find(handle);
+    return peer != nullptr && message.size() < peer->direct_below &&
+           Sender::write_message(*peer, tag, message, options.lane, options.immediate);
+  }
+  Ticket send(Report report, Context context, Peer handle, Tag tag, const ConstBuffer& message,
+              const SendOptions& options);
+  Errc try_send(Peer handle, Tag tag, const ConstBuffer& message, const SendOptions& options);
+
+  Ticket receive(Report report, Context context, Peer source, const Filter& filter, const Buffer& buffer,
+                 Deadline deadline);
+  Ticket receive(Report report, Context context, Message::Id id, const Buffer& buffer);
+
+  // The message that a receive would match, or with no id, the error that it would end with.
+  std::optional<Message> probe(Peer source, const Filter& filter);
+  void claim(Message::Id id) { receiver_.claim(state_.arrivals[id]); }
+  void discard(Message::Id id);
+
+  void cancel(Ticket ticket);
+  // For Report::request. The status once the operation has ended, after which the ticket is void.
+  bool collect(Ticket ticket, Status& status) {
+    const Operation& operation = state_.operations[ticket];
+    if (operation.stage != Operation::Stage::done) return false;
+    status = operation.status;
+    state_.operations.erase(ticket);
+    return true;
+  }
+  void abandon(Ticket ticket);
+
+  CompletionRing& completions() { return state_.completions; }
+  Status& complete_send(Context context) {
+    ++state_.events;
+    return state_.completions.push(Completion::Kind::send, context);
+  }
+  [[nodiscard]] std::uint64_t events() const { return state_.events; }
+
+  // Call this after polling the routes. Returns the work done.
+  std::size_t advance() {
+    std::size_t work = 0;
+    if (!state_.blocked.empty()) work += sender_.unblock();
+    if (receiver_.starved()) work += receiver_.retry();
+    return work + peers_.settle();
+  }
+  // Deadlines and other slow business. Call it about once a millisecond, and at `next_deadline`.
+  void tend(Instant now);
+  [[nodiscard]] Instant next_deadline() const;
+
+  // Fails every operation, now and later, and leaves every peer. Keep polling until `settled`.
+  void close();
+  // The same, at once, when the engine has gone.
+  void halt(Errc cause);
+  [[nodiscard]] Errc halted() const { return halted_; }
+  [[nodiscard]] bool settled() const { return peers_.count() == 0; }
+  [[nodiscard]] Errc drain_error() const { return state_.drain_error; }
+
+  void report(Statistics& statistics) const;
+
+ private:
+  [[nodiscard]] Errc refusal(const Remote* peer) const;
+  void abort(Operation& operation, Errc cause);
+  void abort_open_receives(Errc cause);
+
+  State state_;
+  Errc halted_ = Errc::ok;
+  Throttle throttle_{state_};
+  Sender sender_{state_};
+  Receiver receiver_{state_, throttle_};
+  Peers peers_{state_, sender_, receiver_};
+  std::array<Inlet, way_count> inlets_{{{state_, state_.ways[0], peers_, sender_, receiver_},
+                                        {state_, state_.ways[1], peers_, sender_, receiver_},
+                                        {state_, state_.ways[2], peers_, sender_, receiver_}}};
+};
+
+}  // namespace sluice::matching

@@ -1,0 +1,47 @@
+// Listens to one route: cuts its streams into records, checks them, and hands each to its handler.
+#pragma once
+
+#include <vector>
+
+#include "matching/peers.hpp"
+
+namespace sluice::matching {
+
+class Inlet final : public ChannelListener {
+ public:
+  struct Answer {
+    Errc error = Errc::ok;
+    Locator locator;
+  };
+
+  Inlet(State& state, Way& way, Peers& peers, Sender& sender, Receiver& receiver)
+      : state_(state), way_(way), peers_(peers), sender_(sender), receiver_(receiver) {}
+
+  void accepted(ChannelId channel, EndpointId peer) override { peers_.accepted({&way_, channel}, peer); }
+  std::size_t deliver(ChannelId channel, Bytes bytes) override;
+  void closed(ChannelId channel, Errc cause) override { peers_.closed({&way_, channel}, cause); }
+  void filled(Cookie sink) override { receiver_.filled(Ticket{raw(sink)}); }
+  // A send ends at the receiver's Done, which says more.
+  void pushed(Cookie /*push*/) override {}
+  void answered(Cookie question, Errc error, const Locator& locator) override;
+
+  std::optional<Answer> take_answer(Cookie question);
+
+ private:
+  // An error from any of these is the peer's end.
+  Errc read(Link& link, Bytes bytes);
+  Errc resume(Link& link, Bytes& bytes);
+  Errc dispatch(Remote& peer, RecordHeader header, Bytes body);
+  Errc announcement(Remote& peer, RecordHeader header, Bytes body);
+  Errc control(Remote& peer, RecordHeader header, Bytes body);
+
+  State& state_;
+  Way& way_;
+  Peers& peers_;
+  Sender& sender_;
+  Receiver& receiver_;
+  std::vector<std::byte> spare_;  // lent to whichever link has a cut record, so that idle ones hold nothing
+  absl::flat_hash_map<Cookie, Answer> answers_;
+};
+
+}  // namespace sluice::matching

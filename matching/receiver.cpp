@@ -1,0 +1,167 @@
+#include "matching/receiver.hpp"
+
+namespace sluice::matching {
+namespace {
+
+// For one receive whose buffer is in many pieces.
+constexpr std::uint32_t max_open_sinks = 64;
+
+}  // namespace
+
+using Stage = Operation::Stage;
+
+Errc Receiver::keep(Remote& peer, const Envelope& envelope, Bytes payload) {
+  if (state_.arrivals.size() >= state_.config.unexpected_messages) return Errc::too_many_unexpected;
+  const auto [id, arrival] = state_.arrivals.emplace();
+  arrival.id = id;
+  arrival.envelope = envelope;
+  arrival.source = peer.index();
+  arrival.held = static_cast<std::uint16_t>(payload.size());
+  if (payload.size() > inline_payload) {
+    arrival.large = std::make_unique_for_overwrite<std::byte[]>(payload.size());
+    state_.arrival_bytes += payload.size();
+  }
+  copy_bytes(arrival.large ? arrival.large.get() : arrival.small.data(), payload.data(), payload.size());
+  if (envelope.send != Ticket{}) peer.incoming[envelope.send] = {.arrival = &arrival};
+  state_.unexpected.add(arrival);
+  ++peer.arrivals;
+  ++state_.events;
+  throttle_.kept(peer);
+  return Errc::ok;
+}
+
+void Receiver::release(Arrival& arrival) {
+  Remote& peer = state_.peers.at(arrival.source);
+  if (!arrival.claimed) state_.unexpected.erase(arrival);
+  if (arrival.large) state_.arrival_bytes -= arrival.held;
+  state_.arrivals.erase(arrival.id);
+  --peer.arrivals;
+  if (peer.phase == Remote::Phase::gone) state_.retire_if_spent(peer);
+}
+
+void Receiver::take(Operation& receive, Arrival& arrival) {
+  Remote& peer = state_.peers.at(arrival.source);
+  if (arrival.error == Errc::ok) {
+    match(receive, peer, arrival.envelope, arrival.payload());
+  } else {
+    state_.end(receive) = status_of(peer, arrival.envelope, arrival.error);
+  }
+  release(arrival);
+  throttle_.consumed();
+}
+
+void Receiver::claim(Arrival& arrival) {
+  state_.unexpected.erase(arrival);
+  arrival.claimed = true;
+}
+
+void Receiver::discard(Arrival& arrival, Errc verdict) {
+  Remote& peer = state_.peers.at(arrival.source);
+  const Ticket send = arrival.envelope.send;
+  if (send != Ticket{} && peer.incoming.erase(send) != 0) state_.reply(peer, record::Done{send, verdict});
+  release(arrival);
+  throttle_.consumed();
+}
+
+// Whoever claimed the message still holds its id, and must learn why it cannot be had.
+void Receiver::lose(Arrival& arrival, Errc cause) {
+  if (!arrival.claimed) return release(arrival);
+  arrival.error = cause;
+}
+
+void Receiver::drop_announced(Remote& peer, Errc cause) {
+  for (const auto& [send, incoming] : std::exchange(peer.incoming, {})) {
+    if (incoming.arrival != nullptr) lose(*incoming.arrival, cause);
+  }
+}
+
+void Receiver::begin_pulling(Operation& receive, Remote& peer, Ticket send, std::size_t head) {
+  const std::size_t wanted = std::min(receive.status.size, receive.target.size());
+  head = std::min(head, wanted);
+  receive.target.remove_prefix(head);
+  receive.stage = Stage::pulling;
+  receive.peer = &peer;
+  receive.transfer = std::make_unique<Transfer>(Transfer{.send = send, .unasked = wanted - head});
+  receive.OfPeer::unlink();
+  peer.waiting.push_back(receive);
+  peer.incoming[send] = {.receive = &receive};
+  pull(receive);
+}
+
+bool Receiver::pull(Operation& receive) {
+  Remote& peer = *receive.peer;
+  Transfer& transfer = *receive.transfer;
+  const std::uint64_t before = transfer.unasked;
+  while (transfer.unasked != 0 && transfer.open_sinks < max_open_sinks) {
+    const MutableBytes run = receive.target.run_at(0);
+    const Sink sink = peer.in.way->route->open_sink(
+        peer.in.channel, run.first(std::min<std::size_t>(run.size(), transfer.unasked)),
+        Cookie{raw(receive.ticket)});
+    if (sink.size == 0) break;
+    transfer.handles.push_back(raw(sink.id));
+    ++transfer.open_sinks;
+    transfer.unasked -= sink.size;
+    receive.target.remove_prefix(sink.size);
+    state_.reply(peer, record::Pull{transfer.send, sink.id, sink.size});
+  }
+  if (transfer.open_sinks != 0) return transfer.unasked != before;
+  if (transfer.unasked != 0) {
+    starved_.push_back(receive.ticket);
+    return false;
+  }
+  peer.incoming.erase(transfer.send);
+  state_.reply(peer, record::Done{transfer.send});
+  state_.end(receive, receive.status.error, receive.status.may_have_taken_effect);
+  return true;
+}
+
+void Receiver::filled(Ticket ticket) {
+  Operation* receive = state_.operations.find(ticket);
+  if (receive == nullptr || receive->stage != Stage::pulling) return;
+  --receive->transfer->open_sinks;
+  pull(*receive);
+}
+
+std::size_t Receiver::retry() {
+  std::size_t work = 0;
+  for (const Ticket ticket : std::exchange(starved_, {})) {
+    Operation* receive = state_.operations.find(ticket);
+    if (receive != nullptr && receive->stage == Stage::pulling && pull(*receive)) ++work;
+  }
+  return work;
+}
+
+void Receiver::abort(Operation& receive, Errc cause) {
+  if (receive.stage == Stage::posted) {
+    state_.posted.erase(receive);
+    return state_.end(receive, cause);
+  }
+  Remote& peer = *receive.peer;
+  const Transfer& transfer = *receive.transfer;
+  for (const std::uint64_t sink : transfer.handles) peer.in.way->route->close_sink(SinkId{sink});
+  if (peer.incoming.erase(transfer.send) != 0) {
+    state_.reply(peer, record::Done{transfer.send, Errc::abandoned_by_peer});
+  }
+  state_.end(receive, cause, true);
+}
+
+bool Receiver::on(Remote& peer, const record::Withdraw& withdraw) {
+  const auto found = peer.incoming.find(Ticket{withdraw.send});
+  if (found == peer.incoming.end()) return true;
+  Arrival* const arrival = found->second.arrival;
+  if (arrival != nullptr && !arrival->claimed) discard(*arrival, Errc::cancelled);
+  return true;
+}
+
+bool Receiver::on(Remote& peer, const record::Abandon& abandon) {
+  const auto found = peer.incoming.extract(Ticket{abandon.send});
+  if (found.empty()) return true;
+  if (found.mapped().arrival != nullptr) {
+    lose(*found.mapped().arrival, Errc::abandoned_by_peer);
+  } else {
+    abort(*found.mapped().receive, Errc::abandoned_by_peer);
+  }
+  return true;
+}
+
+}  // namespace sluice::matching

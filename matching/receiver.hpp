@@ -1,0 +1,74 @@
+// The receiving half of the eager and rendezvous protocols.
+#pragma once
+
+#include <vector>
+
+#include "matching/state.hpp"
+#include "matching/throttle.hpp"
+
+namespace sluice::matching {
+
+class Receiver {
+ public:
+  Receiver(State& state, Throttle& throttle) : state_(state), throttle_(throttle) {}
+
+  // A message or an announcement has come. An error is the peer's end.
+  Errc arrive(Remote& peer, const Envelope& envelope, Bytes payload) {
+    Posting* const posting = state_.posted.find(peer.index(), envelope.lane, envelope.tag);
+    if (posting == nullptr) return keep(peer, envelope, payload);
+    state_.posted.erase(*posting);
+    match(*static_cast<Operation*>(posting), peer, envelope, payload);
+    return Errc::ok;
+  }
+
+  // Gives a waiting message to a receive.
+  void take(Operation& receive, Arrival& arrival);
+  void claim(Arrival& arrival);
+  // Frees a waiting message, and tells its sender `verdict` if that is waiting.
+  void discard(Arrival& arrival, Errc verdict);
+  // Frees those of the peer's messages that can no longer be pulled.
+  void drop_announced(Remote& peer, Errc cause);
+
+  // Ends a receive at once, and tells the peer if it had matched.
+  void abort(Operation& receive, Errc cause);
+
+  void filled(Ticket ticket);
+  // Asks again for sinks that a route had refused. Returns the work done.
+  std::size_t retry();
+  [[nodiscard]] bool starved() const { return !starved_.empty(); }
+
+  bool on(Remote& peer, const record::Withdraw& withdraw);
+  bool on(Remote& peer, const record::Abandon& abandon);
+
+  static Status status_of(const Remote& peer, const Envelope& envelope, Errc error = Errc::ok) {
+    return {error,         error == Errc::truncated,
+            peer.handle,   envelope.tag,
+            envelope.size, envelope.has_immediate ? std::optional(envelope.immediate) : std::nullopt};
+  }
+
+ private:
+  void match(Operation& receive, Remote& peer, const Envelope& envelope, Bytes payload) {
+    const std::size_t room = receive.target.size();
+    const Errc error = envelope.size > room ? Errc::truncated : Errc::ok;
+    copy(receive.target, payload, std::min(payload.size(), room));
+    if (envelope.send == Ticket{}) [[likely]] {
+      state_.end(receive) = status_of(peer, envelope, error);
+    } else {
+      receive.status = status_of(peer, envelope, error);
+      begin_pulling(receive, peer, envelope.send, payload.size());
+    }
+  }
+
+  Errc keep(Remote& peer, const Envelope& envelope, Bytes payload);
+  void release(Arrival& arrival);
+  void lose(Arrival& arrival, Errc cause);
+  void begin_pulling(Operation& receive, Remote& peer, Ticket send, std::size_t head);
+  // Opens what sinks it can, and completes the receive if nothing is left. False if it got nowhere.
+  bool pull(Operation& receive);
+
+  State& state_;
+  Throttle& throttle_;
+  std::vector<Ticket> starved_;
+};
+
+}  // namespace sluice::matching

@@ -1,0 +1,96 @@
+// The records that endpoints send each other, as docs/protocol.md describes them. Packed, little-endian.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/channel.hpp"
+
+namespace sluice::matching {
+
+// Readers skip kinds that they do not know, and bytes past the fields that they do.
+enum class RecordKind : std::uint8_t {
+  message = 1,  // tag, [immediate word], payload
+  announce,     // tag, [immediate word], Announcement, the head of the payload
+  pull,
+  done,
+  withdraw,
+  abandon,
+  throttle,
+};
+
+namespace record_flag {
+inline constexpr std::uint8_t kind_mask = 0x3f;
+inline constexpr std::uint8_t immediate = 0x40;
+inline constexpr std::uint8_t receipt = 0x80;  // announced whole: answer Done on arrival, not on the match
+}  // namespace record_flag
+
+struct [[gnu::packed]] RecordHeader {
+  std::uint8_t kind_and_flags = 0;
+  Lane lane{};
+  std::uint16_t size = 0;  // counting this header
+};
+
+struct [[gnu::packed]] Announcement {
+  Ticket send{};
+  std::uint64_t size = 0;
+};
+
+// What a receiver allows a sender, each stricter than the last.
+enum class Pace : std::uint8_t {
+  free,
+  announce,  // keep payloads until they are pulled
+  hold,      // and send no more messages than the allowance
+};
+
+namespace record {
+
+// Asks for the next `size` bytes of an announced message.
+struct [[gnu::packed]] Pull {
+  static constexpr RecordKind kind = RecordKind::pull;
+  Ticket send{};
+  SinkId sink{};
+  std::uint64_t size = 0;
+};
+
+// The receiver has finished with an announced message.
+struct [[gnu::packed]] Done {
+  static constexpr RecordKind kind = RecordKind::done;
+  Ticket send{};
+  Errc error = Errc::ok;
+};
+
+// Asks to cancel an announced message. If it is not yet matched, Done says `cancelled`.
+struct [[gnu::packed]] Withdraw {
+  static constexpr RecordKind kind = RecordKind::withdraw;
+  Ticket send{};
+};
+
+// The sender has given an announced message up, matched or not.
+struct [[gnu::packed]] Abandon {
+  static constexpr RecordKind kind = RecordKind::abandon;
+  Ticket send{};
+};
+
+struct [[gnu::packed]] Throttle {
+  static constexpr RecordKind kind = RecordKind::throttle;
+  Pace pace = Pace::free;
+  std::uint32_t allowance = 0;
+};
+
+}  // namespace record
+
+// What a message says of itself.
+struct Envelope {
+  Tag tag{};
+  std::uint64_t size = 0;
+  std::uint64_t immediate = 0;
+  Ticket send{};  // zero unless the sender waits for Done
+  Lane lane{};
+  bool has_immediate = false;
+};
+
+// A payload this small waits inside the receiver's own entry, so announcing it would save nothing.
+inline constexpr std::size_t inline_payload = 32;
+
+}  // namespace sluice::matching

@@ -1,0 +1,96 @@
+// What an endpoint knows of a peer, and of the channels that lead to it.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/route.hpp"
+#include "matching/operation.hpp"
+
+namespace sluice::matching {
+
+struct Link {
+  Remote* peer = nullptr;  // null once the endpoint has let go of the channel
+  ChannelId channel{};
+  std::vector<std::byte> partial;  // the start of a record that was cut
+};
+
+// A route, with the endpoint's view of its channels.
+struct Way {
+  Route* route = nullptr;
+  RouteLimits limits{};
+  std::vector<Link> links;  // by channel index
+  std::size_t channels = 0;
+  bool stirred = false;  // a channel came or went
+  Traffic traffic;
+};
+
+struct Port {
+  Way* way = nullptr;
+  ChannelId channel{};
+
+  explicit operator bool() const { return way != nullptr; }
+  friend bool operator==(const Port&, const Port&) = default;
+};
+
+// An announced message, before or after its match.
+struct Incoming {
+  Arrival* arrival = nullptr;
+  Operation* receive = nullptr;
+};
+
+// As a Hook, it is on the list of peers that wait for room.
+struct Remote : Hook {
+  enum class Phase : std::uint8_t {
+    live,
+    leaving,  // disconnected here, and still sending what it owes
+    gone,     // kept so that its handle gives the cause, and for its unreceived messages
+  };
+
+  // A message shorter than this goes straight to the route. Zero whenever anything is unusual.
+  std::size_t direct_below = 0;
+  // Each side sends everything on one channel: two differ only if both sides opened one at once.
+  Port out;
+  Port in;
+
+  Peer handle{};
+  Phase phase = Phase::live;
+  Errc cause = Errc::ok;  // why nothing more can be sent
+  bool heard = false;     // from it, so its address is good
+  bool blind = false;     // a send completed before that
+  bool watched = false;   // its timer is set
+
+  List<Operation, OfPeer> queued;
+  List<Operation, OfPeer> waiting;
+  std::vector<std::byte> replies;  // control records that found no room; they go before messages
+  std::size_t replies_sent = 0;
+  Pace pace = Pace::free;  // what it allows us
+  std::uint32_t allowance = 0;
+  std::size_t copies = 0;  // operations that carry a copy
+
+  Pace allowed = Pace::free;  // what we allow it
+  std::size_t arrivals = 0;
+  absl::flat_hash_map<Ticket, Incoming> incoming;
+
+  EndpointId id{};
+  std::optional<Locator> locator;
+
+  [[nodiscard]] std::uint32_t index() const { return index_of(handle); }
+
+  // Call this after changing anything that it reads.
+  void review() {
+    const bool usual =
+        out && heard && cause == Errc::ok && queued.empty() && replies.empty() && pace != Pace::hold;
+    direct_below = usual ? eager_limit() + 1 : 0;
+  }
+
+  [[nodiscard]] std::size_t eager_limit() const {
+    return pace == Pace::free ? out.way->limits.eager_bytes : inline_payload;
+  }
+};
+
+}  // namespace sluice::matching

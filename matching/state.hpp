@@ -1,0 +1,100 @@
+// The tables that an endpoint's parts share, and how an operation begins and ends.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+
+#include "core/timer_heap.hpp"
+#include "matching/completion_ring.hpp"
+#include "matching/remote.hpp"
+
+namespace sluice::matching {
+
+struct Config {
+  std::size_t unexpected_bytes = 0;
+  std::size_t unexpected_messages = 0;
+  Duration timeout = default_timeout;
+};
+
+enum class WayKind : std::uint8_t { self, same_host, engine };
+inline constexpr std::size_t way_count = 3;
+
+struct State {
+  explicit State(const Config& settings) : config(settings) {}
+
+  Operation& begin(Completion::Kind kind, Report report, Context context) {
+    const auto [ticket, operation] = operations.emplace();
+    operation.kind = kind;
+    operation.report = report;
+    operation.ticket = ticket;
+    operation.context = context;
+    return operation;
+  }
+
+  void set_deadline(Operation& operation, Deadline deadline) {
+    if (deadline == never) return;
+    operation.timed = true;
+    deadlines.no_later_than(index_of(operation.ticket), deadline);
+  }
+
+  // Ends an operation that is out of matching and has no open sink or push. The caller fills in all of
+  // the status that it returns, and does not use the operation again.
+  Status& end(Operation& operation) {
+    ++events;
+    if (operation.timed) deadlines.cancel(index_of(operation.ticket));
+    if (operation.report == Report::request) {
+      operation.stage = Operation::Stage::done;
+      operation.OfPeer::unlink();
+      return operation.status;
+    }
+    Status& status =
+        operation.report == Report::completion ? completions.push(operation.kind, operation.context) : unread;
+    operations.erase(operation.ticket);
+    return status;
+  }
+
+  // The same, with the status that the operation has gathered.
+  void end(Operation& operation, Errc error, bool may_have_taken_effect = false);
+
+  // Sends a control record, now or as soon as there is room.
+  template <class Record>
+  void reply(Remote& peer, const Record& record) {
+    std::array<std::byte, sizeof(RecordHeader) + sizeof record> bytes;
+    store(store(bytes.data(), RecordHeader{raw(Record::kind), {}, sizeof bytes}), record);
+    reply_bytes(peer, bytes);
+  }
+  void reply_bytes(Remote& peer, Bytes bytes);
+
+  // The peer has something to send, and is tried at each poll.
+  void block(Remote& peer) {
+    peer.direct_below = 0;
+    if (peer.alone()) blocked.push_back(peer);
+  }
+
+  // Once a peer has gone and its messages too, its slot is freed, but not for a while.
+  void retire_if_spent(Remote& peer);
+
+  Config config;
+  Instant now{};             // as of the last `tend`
+  std::uint64_t events = 0;  // counts whatever a sleeper might be waiting for
+  Errc drain_error = Errc::ok;
+  std::array<Way, way_count> ways;
+
+  List<Remote> blocked;
+  SlotTable<Peer, Remote> peers;
+  absl::flat_hash_map<EndpointId, Peer> peer_by_id;
+  std::deque<Peer> retired;
+
+  PostedQueue posted;
+  UnexpectedQueue unexpected;
+  SlotTable<Ticket, Operation> operations;
+  SlotTable<Message::Id, Arrival> arrivals;
+  std::size_t arrival_bytes = 0;
+  TimerHeap deadlines;  // by operation
+
+  CompletionRing completions;
+  Status unread;
+};
+
+}  // namespace sluice::matching

@@ -1,0 +1,66 @@
+#include "matching/unexpected.hpp"
+
+namespace sluice::matching {
+namespace {
+
+// MPI uses about four. This bounds the marks on one message, for a program that keeps inventing masks.
+constexpr std::size_t max_indices = 16;
+
+}  // namespace
+
+void UnexpectedQueue::erase(Entry& entry) {
+  if (entry.marks != nullptr) {
+    for (Index& index : indices_) {
+      if (index.last == &entry) index.last = arrivals_.before(entry);
+    }
+    unmark(entry);
+  }
+  entry.unlink();
+}
+
+UnexpectedQueue::Entry* UnexpectedQueue::search(const Wanted& wanted) {
+  const std::size_t number = index_for(wanted.shape());
+  Index& index = indices_[number];
+  const Key key = wanted.key(number);
+  Entry* entry = arrivals_.front();
+  if (index.last != nullptr) {
+    if (const KeyedEntry* found = queues_.find(key)) return static_cast<const Mark*>(found)->entry;
+    entry = arrivals_.after(*index.last);
+  }
+  for (; entry != nullptr; entry = arrivals_.after(*entry)) {
+    const Key its_key = index.shape.key(number, entry->source, entry->envelope.lane, entry->envelope.tag);
+    if (its_key == key) break;
+    const auto [id, mark] = marks_.emplace();
+    mark.entry = index.last = entry;
+    mark.sibling = std::exchange(entry->marks, &mark);
+    mark.index = index_of(id);
+    queues_.push(mark, its_key);
+  }
+  return entry;
+}
+
+std::size_t UnexpectedQueue::index_for(const Shape& shape) {
+  std::size_t vacant = indices_.size();
+  for (std::size_t number = 0; number < indices_.size(); ++number) {
+    if (indices_[number].shape == shape) return number;
+    if (indices_[number].last == nullptr) vacant = number;
+  }
+  if (vacant == max_indices) {
+    for_each([&](Entry& entry) { unmark(entry); });
+    indices_.clear();
+    vacant = 0;
+  }
+  if (vacant == indices_.size()) indices_.emplace_back();
+  indices_[vacant].shape = shape;
+  return vacant;
+}
+
+void UnexpectedQueue::unmark(Entry& entry) {
+  while (entry.marks != nullptr) {
+    Mark& mark = *std::exchange(entry.marks, entry.marks->sibling);
+    queues_.erase(mark);
+    marks_.erase_at(mark.index);
+  }
+}
+
+}  // namespace sluice::matching

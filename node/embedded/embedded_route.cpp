@@ -1,0 +1,195 @@
+#include "node/embedded/embedded_route.hpp"
+
+#include <sys/mman.h>
+
+#include <bit>
+#include <optional>
+
+#include "core/error.hpp"
+#include "core/slot_table.hpp"
+#include "dataplane/engine.hpp"
+#include "node/embedded/lookup_port.hpp"
+
+namespace sluice::node {
+namespace {
+
+// Records that follow each other more closely than this wait for company. It is about what a frame
+// of their own would cost.
+constexpr Duration close_succession = std::chrono::microseconds(4);
+
+std::vector<hw::Driver*> drivers_of(const hw::Rails& rails) {
+  std::vector<hw::Driver*> drivers;
+  drivers.reserve(rails.size());
+  for (const auto& rail : rails) drivers.push_back(rail.get());
+  return drivers;
+}
+
+class EmbeddedRoute final : public HomeRoute {
+ public:
+  EmbeddedRoute(const EmbeddedSettings& settings, ChannelListener& listener)
+      : EmbeddedRoute(
+            settings, listener,
+            {.incarnation = Incarnation{random_id()}, .seed = random_secret(), .timeout = settings.timeout}) {
+  }
+  EmbeddedRoute(const EmbeddedRoute&) = delete;
+  EmbeddedRoute& operator=(const EmbeddedRoute&) = delete;
+  EmbeddedRoute(EmbeddedRoute&&) = delete;
+  EmbeddedRoute& operator=(EmbeddedRoute&&) = delete;
+
+  ~EmbeddedRoute() override {
+    engine_.detach(port_, Errc::peer_closed);
+    engine_.flush(Clock::now());
+    engine_.shut_down();
+    negotiate(Clock::now());
+  }
+
+  [[nodiscard]] RouteLimits limits() const override {
+    return {.eager_bytes = 16 << 10, .head_bytes = 4 << 10};
+  }
+  [[nodiscard]] std::string carrier(ChannelId channel) const override {
+    return std::string(engine_.carrier(channel));
+  }
+
+  ChannelId open(const Locator& peer) override { return engine_.open(port_, peer); }
+  void close(ChannelId channel, Errc cause) override { engine_.close(channel, cause); }
+  std::byte* reserve(ChannelId channel, std::size_t size) override { return engine_.reserve(channel, size); }
+
+  void commit(ChannelId channel, std::size_t size) override {
+    engine_.commit(channel, size);
+    // The clock is read ever more rarely in a run of records.
+    if (!polling_ && (channel != last_channel_ || std::has_single_bit(++held_))) consider_flush(channel);
+  }
+
+  Sink open_sink(ChannelId channel, Buffer buffer, Cookie cookie) override {
+    return {engine_.open_sink(channel, {buffer.data(), buffer.size()}, cookie), buffer.size()};
+  }
+  PushId push(ChannelId channel, SinkId sink, std::uint64_t offset, ConstBuffer bytes,
+              Cookie cookie) override {
+    return engine_.push(channel, sink, offset, {bytes.data(), bytes.size()}, cookie);
+  }
+  void close_sink(SinkId sink) override { engine_.close_sink(sink); }
+  void cancel_push(PushId push) override { engine_.cancel_push(push); }
+
+  std::size_t poll() override {
+    const Instant now = Clock::now();
+    ++pass_;
+    last_channel_ = {};
+    polling_ = true;
+    std::size_t work = engine_.poll(now);
+    if (!engine_.questions().empty()) [[unlikely]] {
+      work += negotiate(now);
+    }
+    polling_ = false;
+    return work;
+  }
+
+  std::size_t tend() override {
+    const Instant now = Clock::now();
+    if (lookup_port_) lookup_port_->receive(handshaker_, now);
+    if (now >= handshaker_.next_deadline()) handshaker_.expire(now);
+    polling_ = true;
+    const std::size_t work = negotiate(now);
+    polling_ = false;
+    return work;
+  }
+
+  Instant prepare_sleep(std::vector<int>& descriptors) override {
+    if (lookup_port_ && lookup_port_->descriptor() >= 0) descriptors.push_back(lookup_port_->descriptor());
+    return std::min(engine_.prepare_sleep(Clock::now(), descriptors), handshaker_.next_deadline());
+  }
+
+  [[nodiscard]] bool drained() const override { return engine_.drained(); }
+  [[nodiscard]] Errc drain_error() const override { return engine_.drain_error(); }
+  [[nodiscard]] const Locator& locator() const override { return locator_; }
+
+  void publish(std::string_view name, std::string_view token, Cookie cookie) override {
+    if (!port_chosen_ && locator_.port != default_port && !lookup_port_) lookup_port_.emplace(locator_.ip);
+    engine_.publish(port_, name, token, cookie);
+  }
+  void unpublish(std::string_view name) override { engine_.unpublish(port_, name); }
+  void lookup(NetAddress node, std::string_view name, std::string_view token, Duration patience,
+              Cookie cookie) override {
+    engine_.lookup(port_, node, name, token, patience, cookie);
+  }
+
+  Memory allocate(std::size_t size) override {
+    void* const bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (bytes == MAP_FAILED) fail_system(fmt::format("allocate {} bytes", size));
+    madvise(bytes, size, MADV_HUGEPAGE);
+    return {{static_cast<std::byte*>(bytes), [size](std::byte* mapped) { munmap(mapped, size); }}, size};
+  }
+
+  void report(Statistics& statistics) const override {
+    for (dataplane::RailIndex rail = 0; rail < rails_.size(); ++rail) {
+      const dataplane::FrameCounters& counters = engine_.counters(rail);
+      statistics.frames_sent += counters.tx_frames.get();
+      statistics.frames_received += counters.rx_frames.get();
+      statistics.frames_retransmitted += counters.retransmitted_frames.get();
+    }
+  }
+
+ private:
+  EmbeddedRoute(const EmbeddedSettings& settings, ChannelListener& listener,
+                const dataplane::EngineConfig& config)
+      : rails_(hw::open_rails(settings.rails, settings.ports)),
+        engine_(config, drivers_of(rails_)),
+        handshaker_(config, drivers_of(rails_)),
+        port_(engine_.attach(EndpointId{random_id()}, random_secret(), listener)),
+        locator_(engine_.locator(port_)),
+        port_chosen_(settings.port_chosen) {}
+
+  // A channel's first record since the last poll leaves at once, and so do records that come slowly.
+  void consider_flush(ChannelId channel) {
+    if (index_of(channel) >= pass_of_.size()) pass_of_.resize(index_of(channel) + 1);
+    const bool first = std::exchange(pass_of_[index_of(channel)], pass_) != pass_;
+    if (std::exchange(last_channel_, channel) != channel && !first && !std::has_single_bit(++held_)) return;
+    const Instant now = Clock::now();
+    if (!first && now - flushed_ < close_succession * held_) return;
+    engine_.flush(now);
+    flushed_ = Clock::now();
+    held_ = 0;
+  }
+
+  // Carries questions to the handshaker and its decisions back, until neither has more to say.
+  std::size_t negotiate(Instant now) {
+    std::size_t work = 0;
+    while (!engine_.questions().empty() || !handshaker_.decisions().empty()) {
+      for (const dataplane::Question& question : engine_.questions()) handshaker_.handle(question, now);
+      engine_.questions().clear();
+      for (const dataplane::Decision& decision : handshaker_.decisions()) {
+        const auto* const frame = std::get_if<dataplane::ControlFrame>(&decision);
+        if (frame != nullptr && frame->rail == LookupPort::rail) {
+          lookup_port_->send(*frame);
+        } else {
+          engine_.apply(decision, now);
+        }
+        ++work;
+      }
+      handshaker_.decisions().clear();
+    }
+    return work;
+  }
+
+  hw::Rails rails_;
+  dataplane::Engine engine_;
+  dataplane::Handshaker handshaker_;
+  dataplane::PortId port_;
+  Locator locator_;
+  bool port_chosen_;
+  std::optional<LookupPort> lookup_port_;
+
+  bool polling_ = false;  // the engine sends at the end of its pass, and must not in the middle
+  ChannelId last_channel_{};
+  std::uint32_t held_ = 0;  // records since the last flush
+  Instant flushed_{};       // when that ended
+  std::uint64_t pass_ = 1;
+  std::vector<std::uint64_t> pass_of_;  // by channel: the pass after which it last had a record
+};
+
+}  // namespace
+
+std::unique_ptr<HomeRoute> make_embedded_route(const EmbeddedSettings& settings, ChannelListener& listener) {
+  return std::make_unique<EmbeddedRoute>(settings, listener);
+}
+
+}  // namespace sluice::node
