@@ -19,11 +19,10 @@ template <class Number>
 class Big {
  public:
   constexpr Big() = default;
-  constexpr Big(Number value)
-      : bytes_(std::bit_cast<Raw>(swap(value))) {}  // NOLINT(google-explicit-constructor)
-  constexpr operator Number() const {
-    return swap(std::bit_cast<Number>(bytes_));
-  }  // NOLINT(google-explicit-constructor)
+  // NOLINTBEGIN(google-explicit-constructor): it stands for the number
+  constexpr Big(Number value) : bytes_(std::bit_cast<Raw>(swap(value))) {}
+  constexpr operator Number() const { return swap(std::bit_cast<Number>(bytes_)); }
+  // NOLINTEND(google-explicit-constructor)
 
  private:
   using Raw = std::array<std::byte, sizeof(Number)>;

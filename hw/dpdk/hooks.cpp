@@ -57,7 +57,7 @@ Code compile_steering(int socket_map, Ipv4 own) {
       {BPF_JMP32 | BPF_JNE | BPF_K, BPF_REG_3, 0, 7, htons(ethertype_arp)},   // neither: leave
       {load_word, BPF_REG_4, BPF_REG_2, offsetof(ArpPacket, target_ip), 0},
       {BPF_JMP32 | BPF_JNE | BPF_K, BPF_REG_4, 0, 5, immediate(htonl(raw(own)))},  // another's: leave
-      {BPF_LD | BPF_IMM | BPF_DW, BPF_REG_1, BPF_PSEUDO_MAP_FD, 0, socket_map},
+      {BPF_LD | BPF_DW, BPF_REG_1, BPF_PSEUDO_MAP_FD, 0, socket_map},
       {},                                // the upper half of that
       {set, BPF_REG_2, 0, 0, 0},         // the map's only key
       {set, BPF_REG_3, 0, 0, XDP_PASS},  // once the socket has closed

@@ -100,7 +100,8 @@ PacketRings::PacketRings(int dpdk_socket, RingShape shape, int interface_index, 
   transmit_ring_ = &rings[shape.bytes];
   // A socket for every protocol is served before the IP stack, and one for IPv4 only after it.
   bind_packet_socket(socket_, interface_index, ETH_P_ALL);
-  bind_packet_socket(direct_.get(), interface_index, 0);
+  // Told that a packet is IP, the kernel would parse its headers, for offloads that ours do not use.
+  bind_packet_socket(direct_.get(), interface_index, ETH_P_LOOP);
   discarder_ = discard_after_ring(interface_index, own);
 }
 

@@ -62,17 +62,7 @@ class Rail final : public Driver {
   }
 
   void transmit(std::size_t count) override {
-    for (std::size_t index = 0; index < count; ++index) {
-      const Fragment& frame = blanks_[index];
-      if (const Mac* const hop = stack_->next_hop(frame.remote, now_)) [[likely]] {
-        store(port_.blank(index), frame_headers(own_, *hop, frame.remote, frame.size));
-        port_.queue_blank(index, sizeof(FrameHeaders) + frame.size);
-        point_at_blank(index);
-      } else {
-        now_ = Clock::now();
-        stack_->divert(frame, now_);
-      }
-    }
+    for (std::size_t index = 0; index < count;) index = queue_run(index, count);
     flush();
   }
 
@@ -85,6 +75,25 @@ class Rail final : public Driver {
 
  private:
   void point_at_blank(std::size_t index) { blanks_[index].data = port_.blank(index) + sizeof(FrameHeaders); }
+
+  // Frames of one size for one peer have the same headers. Returns the index after the last of them.
+  std::size_t queue_run(std::size_t index, std::size_t end) {
+    const Fragment first = blanks_[index];
+    const Mac* const hop = stack_->next_hop(first.remote, now_);
+    if (hop == nullptr) [[unlikely]] {
+      now_ = Clock::now();
+      stack_->divert(first, now_);
+      return index + 1;
+    }
+    const FrameHeaders headers = frame_headers(own_, *hop, first.remote, first.size);
+    for (; index < end && blanks_[index].size == first.size && blanks_[index].remote == first.remote;
+         ++index) {
+      store(port_.blank(index), headers);
+      port_.queue_blank(index, sizeof headers + first.size);
+      point_at_blank(index);
+    }
+    return index;
+  }
 
   void sort(Bytes packet) {
     const auto datagram = parse_datagram(packet, own_.address);
