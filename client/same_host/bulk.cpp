@@ -8,15 +8,18 @@ namespace {
 using Progress = SharedCopy::Progress;
 
 // Below this, two copies through the ring beat the system calls.
-constexpr std::size_t min_shared_size = 32 << 10;
+constexpr std::size_t min_shared_size = 16 << 10;
 
 // Long enough to hide a system call's cost, and short enough not to hold up records or a cancellation.
-constexpr std::size_t max_shared_chunk = 256 << 10;
+constexpr std::size_t max_shared_chunk = 512 << 10;
 
 constexpr std::size_t ring_chunk = 8 << 10;
 constexpr std::size_t ring_chunks_per_pass = 8;
 
-std::size_t shared_chunk(std::size_t size) { return std::min(size / 2, max_shared_chunk); }
+// A lone transfer is split between the two sides. Of several, each side takes whole ones, in half the calls.
+std::size_t shared_chunk(std::size_t size, std::size_t transfers) {
+  return std::min(transfers == 1 ? size / 2 : size, max_shared_chunk);
+}
 
 // Sinks that are open together have neighbouring indices, so they seldom want the same slot.
 std::uint32_t slot_of(SinkId sink) { return index_of(sink) % copy_slots; }
@@ -116,33 +119,54 @@ bool Bulk::place(const Link& link, Bytes entry) {
 }
 
 std::optional<std::size_t> Bulk::advance(Link& link) {
-  const std::optional<std::size_t> work = advance_sinks(link, true);
-  if (!work) return std::nullopt;
-  return *work + advance_pushes(link, true) + feed_ring(link);
+  const std::size_t copied = read_chunk(link) + write_chunk(link);
+  const std::optional<std::size_t> ended = reap_sinks(link);
+  if (!ended) return std::nullopt;
+  return copied + *ended + reap_pushes(link) + feed_ring(link);
 }
 
 void Bulk::settle(Link& link) {
-  while (advance_sinks(link, false).value_or(0) + advance_pushes(link, false) != 0) {
+  while (reap_sinks(link).value_or(0) + reap_pushes(link) != 0) {
   }
 }
 
-// Here and in advance_pushes, the listener may change the list. An entry that this makes the loop skip
-// is seen by the next pass.
-std::optional<std::size_t> Bulk::advance_sinks(Link& link, bool may_copy) {
-  std::size_t work = 0;
+bool Bulk::can_help(const OpenSink& sink) {
+  return sink.helping && sink.shared->progress() == Progress::claimable;
+}
+
+// The receiver starts with the newest transfer and the sender with the oldest, so they meet only once.
+std::size_t Bulk::read_chunk(Link& link) {
+  const auto newest = std::find_if(link.shared_sinks.rbegin(), link.shared_sinks.rend(),
+                                   [&](SinkId id) { return can_help(sinks_[id]); });
+  if (newest == link.shared_sinks.rend()) return 0;
+  OpenSink& sink = sinks_[*newest];
+  const std::size_t chunk = shared_chunk(sink.buffer.size(), link.shared_sinks.size());
+  sink.helping = link.process.attachable() && sink.shared->copy_chunk(link.process, chunk);
+  link.nudge_peer();
+  return 1;
+}
+
+std::size_t Bulk::write_chunk(Link& link) {
+  const auto oldest = std::find_if(link.shared_pushes.begin(), link.shared_pushes.end(), [&](PushId id) {
+    return pushes_[id].shared->progress() == Progress::claimable;
+  });
+  if (oldest == link.shared_pushes.end()) return 0;
+  Push& push = pushes_[*oldest];
+  if (!push.shared->copy_chunk(link.process, shared_chunk(push.bytes.size(), link.shared_pushes.size()))) {
+    fall_back_to_ring(*oldest, push);
+  }
+  link.nudge_peer();
+  return 1;
+}
+
+// Here and in reap_pushes, the listener may change the list. An entry that this makes the loop skip is
+// seen by the next pass.
+std::optional<std::size_t> Bulk::reap_sinks(Link& link) {
+  std::size_t ended = 0;
   for (std::size_t index = 0; index < link.shared_sinks.size();) {
     const SinkId id = link.shared_sinks[index];
-    OpenSink& sink = sinks_[id];
-    switch (sink.shared->progress()) {
+    switch (sinks_[id].shared->progress()) {
       case Progress::claimable:
-        if (may_copy && sink.helping) {
-          may_copy = false;
-          sink.helping = link.process.attachable() &&
-                         sink.shared->copy_chunk(link.process, shared_chunk(sink.buffer.size()));
-          link.nudge_peer();
-          break;
-        }
-        [[fallthrough]];
       case Progress::waiting:
         ++index;
         continue;
@@ -150,32 +174,22 @@ std::optional<std::size_t> Bulk::advance_sinks(Link& link, bool may_copy) {
         finish(id);
         break;
       case Progress::stopped:  // the sender gave up, or will use the ring
-        unshare(id, sink);
+        unshare(id, sinks_[id]);
         break;
       case Progress::replaced:
         return std::nullopt;
     }
-    ++work;
+    ++ended;
   }
-  return work;
+  return ended;
 }
 
-std::size_t Bulk::advance_pushes(Link& link, bool may_copy) {
-  std::size_t work = 0;
+std::size_t Bulk::reap_pushes(Link& link) {
+  std::size_t ended = 0;
   for (std::size_t index = 0; index < link.shared_pushes.size();) {
     const PushId id = link.shared_pushes[index];
-    Push& push = pushes_[id];
-    switch (push.shared->progress()) {
+    switch (pushes_[id].shared->progress()) {
       case Progress::claimable:
-        if (may_copy) {
-          may_copy = false;
-          if (!push.shared->copy_chunk(link.process, shared_chunk(push.bytes.size()))) {
-            fall_back_to_ring(id, push);
-          }
-          link.nudge_peer();
-          break;
-        }
-        [[fallthrough]];
       case Progress::waiting:
         ++index;
         continue;
@@ -187,9 +201,9 @@ std::size_t Bulk::advance_pushes(Link& link, bool may_copy) {
         cancel_push(id);
         break;
     }
-    ++work;
+    ++ended;
   }
-  return work;
+  return ended;
 }
 
 void Bulk::fall_back_to_ring(PushId id, Push& push) {

@@ -59,8 +59,11 @@ class Bulk {
     std::optional<SharedCopy> shared;
   };
 
-  std::optional<std::size_t> advance_sinks(Link& link, bool may_copy);
-  std::size_t advance_pushes(Link& link, bool may_copy);
+  static bool can_help(const OpenSink& sink);
+  std::size_t read_chunk(Link& link);
+  std::size_t write_chunk(Link& link);
+  std::optional<std::size_t> reap_sinks(Link& link);
+  std::size_t reap_pushes(Link& link);
   std::size_t feed_ring(Link& link);
   void fall_back_to_ring(PushId id, Push& push);
   void finish(SinkId id);
