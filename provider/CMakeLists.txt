@@ -1,0 +1,15 @@
+pkg_check_modules(libfabric REQUIRED IMPORTED_TARGET libfabric>=1.17)
+
+add_library(sluice-fi MODULE
+  address_vector.cpp bell.cpp completion_queue.cpp counter.cpp domain.cpp endpoint.cpp event_queue.cpp
+  fabric.cpp info.cpp multi_receive.cpp operations.cpp poll_set.cpp provider.cpp transfers.cpp waitable.cpp)
+target_include_directories(sluice-fi PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(sluice-fi PRIVATE sluice PkgConfig::libfabric)
+target_compile_options(sluice-fi PRIVATE -fno-plt)
+# libfabric unloads its providers at exit, when an endpoint that was left open may still have its thread.
+target_link_options(sluice-fi PRIVATE LINKER:-z,nodelete
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(sluice-fi PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+sluice_optimise(sluice-fi)
+target_compile_definitions(sluice-fi PRIVATE SLUICE_VERSION_MAJOR=${PROJECT_VERSION_MAJOR}
+                           SLUICE_VERSION_MINOR=${PROJECT_VERSION_MINOR})

@@ -1,0 +1,64 @@
+// A completion queue: successes and errors in one ring, in the order that they happened. Reading it is
+// what drives its endpoints. Used under the domain's lock.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <vector>
+
+#include "provider/domain.hpp"
+#include "provider/waitable.hpp"
+
+namespace sluice::provider {
+
+struct Entry {
+  fi_cq_tagged_entry fields;  // every other format is a prefix of this one
+  fi_addr_t source = FI_ADDR_NOTAVAIL;
+  int error = 0;  // a positive FI_E* number
+  Errc cause = Errc::ok;
+  std::size_t overflow = 0;  // the bytes that truncation cut off
+};
+
+class CompletionQueue final : public DomainObject<fid_cq>, public Waitable {
+ public:
+  static int open(Domain& domain, fi_cq_attr* attributes, fid_cq** handle, void* context);
+
+  CompletionQueue(Domain& domain, const fi_cq_attr& attributes, const fi_ops_cq& format_ops, void* context);
+
+  [[nodiscard]] bool has_news() const override { return size() != 0; }
+
+  // Only new operations are held back by this. Those under way always find room.
+  [[nodiscard]] bool full() const { return size() >= queue_limit; }
+
+  // The new last entry, for the caller to overwrite.
+  [[nodiscard]] Entry& push() {
+    if (size() > mask_) [[unlikely]]
+      grow();
+    wake();
+    return ring_[tail_++ & mask_];
+  }
+
+  template <class Format>
+  ssize_t read(void* buffer, std::size_t count, fi_addr_t* sources);
+  template <class Format>
+  ssize_t wait_and_read(void* buffer, std::size_t count, fi_addr_t* sources, const void* condition,
+                        int timeout);
+  ssize_t read_error(fi_cq_err_entry* entry, std::uint64_t flags);
+  int signal();  // needs no lock
+
+ private:
+  [[nodiscard]] std::size_t size() const { return tail_ - head_; }
+  template <class Format>
+  ssize_t take(void* buffer, std::size_t count, fi_addr_t* sources);
+  void grow();
+
+  std::vector<Entry> ring_;
+  std::size_t mask_;
+  std::size_t head_ = 0;
+  std::size_t tail_ = 0;
+  bool just_polled_ = false;  // the last read polled, and found something
+  std::atomic<bool> signalled_{false};
+  std::uint32_t api_version_;
+};
+
+}  // namespace sluice::provider

@@ -1,0 +1,35 @@
+#include "provider/operations.hpp"
+
+#include <algorithm>
+
+#include "provider/provider.hpp"
+
+namespace sluice::provider {
+
+Buffer Operation::keep_pieces(std::span<const iovec> pieces) {
+  if (!copies) copies = std::make_unique<Copies>();
+  copies->pieces.assign(pieces.begin(), pieces.end());
+  return Buffer::from_pieces(copies->pieces);
+}
+
+ConstBuffer Operation::keep_bytes(ConstBuffer message) {
+  if (!copies) copies = std::make_unique<Copies>();
+  std::vector<std::byte>& bytes = copies->bytes;
+  bytes.clear();
+  while (bytes.size() < message.size()) {
+    const std::span<const std::byte> run = message.run_at(bytes.size());
+    bytes.insert(bytes.end(), run.begin(), run.end());
+  }
+  return bytes;
+}
+
+const Operation* Operations::find(const void* context) const {
+  const auto found = std::find_if(all_.begin(), all_.end(), [&](const Operation& operation) {
+    return operation.flags != 0 && operation.context == context && operation.part_of == nullptr;
+  });
+  return found != all_.end() ? &*found : nullptr;
+}
+
+Operation* Operations::grow() { return all_.size() < queue_limit ? &all_.emplace_back() : nullptr; }
+
+}  // namespace sluice::provider
