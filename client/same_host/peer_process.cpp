@@ -11,18 +11,16 @@
 #include <memory>
 #include <string>
 
+#include "client/same_host/quota.hpp"
 #include "core/error.hpp"
 #include "core/log.hpp"
 
 namespace sluice::client::same_host {
 namespace {
 
-// Descriptors are scarce. Peers beyond this many have their cookie read before every copy instead.
-constexpr int max_pidfds = 32;
-
 // Relaxed throughout: a count orders nothing.
-std::atomic<int>& pidfds_held() {
-  static std::atomic<int> count{0};
+std::atomic<std::size_t>& pidfds_held() {
+  static std::atomic<std::size_t> count{0};
   return count;
 }
 
@@ -60,7 +58,7 @@ bool PeerProcess::attachable() {
     deny("it is in another PID namespace");
     return false;
   }
-  if (pidfds_held().load(std::memory_order_relaxed) < max_pidfds) {
+  if (pidfds_held().load(std::memory_order_relaxed) < pidfd_quota()) {
     pidfd_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
     if (pidfd_) pidfds_held().fetch_add(1, std::memory_order_relaxed);
   }

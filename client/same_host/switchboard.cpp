@@ -1,13 +1,13 @@
 #include "client/same_host/switchboard.hpp"
 
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 
+#include "client/same_host/quota.hpp"
 #include "core/error.hpp"
 #include "core/log.hpp"
 
@@ -24,14 +24,6 @@ constexpr Duration slowest_retry = std::chrono::milliseconds(32);
 template <class Message>
 Bytes wire_form(const Message& message) {
   return std::as_bytes(std::span(&message, 1));
-}
-
-// A link holds a socket, and one opened here also holds its segment until the hello has left. Three
-// times the quota therefore always fits, with a little to spare.
-std::size_t link_quota() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return std::max<rlim_t>(limit.rlim_cur / 16 * 5, 1);
 }
 
 Fd make_epoll() {
