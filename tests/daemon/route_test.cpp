@@ -12,6 +12,7 @@
 
 #include "client/daemon/link.hpp"
 #include "core/error.hpp"
+#include "sluice/endpoint.hpp"
 #include "tests/daemon/probe.hpp"
 #include "tests/support/network.hpp"
 
@@ -314,6 +315,27 @@ TEST(Failure, DaemonsEndFailsEverythingWithACause) {
     const ChannelId late = orphan->open(peer->locator());
     EXPECT_TRUE(drive({&orphan}, [&] { return orphan.channels[late].end == Errc::daemon_lost; }));
   }
+}
+
+TEST(Failure, DaemonsDeathEndsAnEndpointsWaitsAndLaterCalls) {
+  const Daemon daemon;
+  const Options attached{.socket = daemon.socket(), .same_host = false};
+  Endpoint endpoint(attached);
+  Endpoint other(attached);
+  const Peer peer = endpoint.connect(other.address());
+  const Memory large = endpoint.allocate(mebibyte);
+  Request unmatched = endpoint.send(peer, Tag{1}, view(large));
+  Request from_anyone = endpoint.receive(any_peer, Tag{2}, {});
+  ASSERT_FALSE(unmatched.wait_until(after(std::chrono::milliseconds(20))));
+
+  const std::jthread killer([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));  // so that the wait is asleep
+    daemon.process().signal(SIGKILL);
+  });
+  EXPECT_EQ(from_anyone.wait().error, Errc::daemon_lost);
+  EXPECT_EQ(unmatched.wait().error, Errc::daemon_lost);
+  EXPECT_EQ(endpoint.send(peer, Tag{1}, {}).wait().error, Errc::daemon_lost);
+  EXPECT_THROW(endpoint.publish("late"), Error);
 }
 
 TEST(Failure, RecordsThatCannotBeDeliveredAreReportedAtClose) {
