@@ -1,0 +1,6 @@
+if(NOT TARGET sluice-fi)
+  return()
+endif()
+pkg_check_modules(libfabric REQUIRED IMPORTED_TARGET libfabric)
+sluice_test(provider SOURCES provider_test.cpp USES sluice_test_support PkgConfig::libfabric)
+add_dependencies(provider_test sluice-fi)
