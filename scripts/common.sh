@@ -1,8 +1,10 @@
 # shellcheck shell=bash
-# What scripts/build, scripts/run, scripts/test and .ci/run share. Sourced, not run.
+# What the scripts and .ci/run share. Sourced, not run.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$(realpath -m "${SLUICE_BUILD:-$root/build}")
+# shellcheck disable=SC2034 # for what is fetched from other projects
+cache=${SLUICE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sluice}
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
 say() { echo "${0##*/}: $*" >&2; }

@@ -7,7 +7,7 @@ endif()
 target_link_libraries(sluice_perf PUBLIC sluice)
 
 # The library has the target name `sluice`.
-add_executable(sluice_cli main.cpp status.cpp)
+add_executable(sluice_cli main.cpp run.cpp status.cpp)
 set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice)
 target_link_libraries(sluice_cli PRIVATE sluice_perf sluice_daemon_route sluice_core CLI11::CLI11)
 target_compile_definitions(sluice_cli PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")

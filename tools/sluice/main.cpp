@@ -9,6 +9,7 @@
 
 #include "core/error.hpp"
 #include "tools/sluice/perf/perf.hpp"
+#include "tools/sluice/run.hpp"
 #include "tools/sluice/status.hpp"
 
 namespace sluice::tools {
@@ -61,6 +62,23 @@ void add_status(CLI::App& app) {
   command.callback([settings] { print_status(*settings); });
 }
 
+void add_run(CLI::App& app, std::span<char*> job) {
+  CLI::App& command = *app.add_subcommand("run", "Run an MPI job on Sluice: sluice run -- mpirun ...");
+  command.prefix_command()->callback([job, &command] {
+    if (job.empty() || !command.remaining().empty()) {
+      throw CLI::ValidationError("Put the job after two dashes, as in `sluice run -- mpirun -n 2 ./program`");
+    }
+    run_job(job);
+  });
+}
+
+// Removes what follows `sluice run --` from `words`. CLI11 would split some of it, such as "[a,b]".
+std::span<char*> take_job(std::span<char*>& words) {
+  if (words.size() < 3 || words[1] != std::string_view("run") || words[2] != std::string_view("--"))
+    return {};
+  return std::exchange(words, words.first(2)).subspan(3);
+}
+
 // One line, whatever the user or a peer put into it.
 int complain(std::string line, int exit_code) {
   std::replace_if(
@@ -75,8 +93,10 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
   add_perf(app);
   add_status(app);
+  std::span<char*> words(argv, argc);
+  add_run(app, take_job(words));
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(words.size()), argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A subcommand");
   } catch (const CLI::Success& request) {
     return app.exit(request);
