@@ -12,4 +12,6 @@ target_link_libraries(sluice PRIVATE sluice_client)
 target_sources(sluice PRIVATE $<TARGET_OBJECTS:sluice_core>)
 # Not unloaded, because an endpoint that is never closed leaves the assist thread running.
 target_link_options(sluice PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic LINKER:-z,nodelete)
+target_link_options(sluice PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(sluice PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 sluice_optimise(sluice)

@@ -1,0 +1,33 @@
+// Other people's headers that most files include. Parsing them is most of a file's compile time.
+// Clang's tools see none of this, so clang-tidy still finds a missing include.
+#ifndef __clang__
+
+#include <absl/container/flat_hash_map.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <deque>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <thread>
+#include <variant>
+#include <vector>
+
+#ifdef GTEST_HAS_PTHREAD  // only for tests
+#include <gmock/gmock.h>
+
+#include <fstream>
+#include <future>
+#include <random>
+#endif
+
+#endif
