@@ -16,7 +16,7 @@ function(sluice_optimise target)
   sluice_compile_as(${target} product)
   if(SLUICE_LTO)
     target_compile_options(${target} PRIVATE -flto)
-    target_link_options(${target} PRIVATE -flto=auto)
+    target_link_options(${target} PRIVATE -flto -flto=auto)  # only the plain flag cancels -fno-lto
   endif()
 endfunction()
 add_link_options(-fno-lto)
