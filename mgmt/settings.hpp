@@ -17,7 +17,7 @@ inline constexpr NetAddress default_metrics{Ipv4{0x7f000001}, 9733};
 
 struct Settings {
   std::vector<std::string> rails;  // none means the default rail
-  std::vector<hw::Core> cores;     // a daemon that is given any never sleeps
+  std::vector<hw::Core> cores;     // a daemon that is given any spins when idle
   std::string socket = ipc::default_daemon_socket;
   std::optional<NetAddress> metrics = default_metrics;
   std::uint16_t port = default_port;

@@ -1,7 +1,5 @@
 #include "node/poller.hpp"
 
-#include "core/idler.hpp"
-
 namespace sluice::node {
 namespace {
 
@@ -21,21 +19,34 @@ Poller::Poller(const dataplane::EngineConfig& config, std::span<hw::Driver* cons
     : engine_(config, rails), roster_(engine_, reports_, doorbells_), spins_(spins) {}
 
 void Poller::run() {
-  Idler idler;
   while (phase_ != Phase::exiting) {
     const Instant now = Clock::now();
-    if (pass(now) != 0) {
-      idler.worked();
-      if (!roster_.take_news()) continue;
+    if (pass(now) == 0) {
+      if (!vigil_.holds(now)) rest(now);
+      continue;
+    }
+    idler_.worked();
+    if (roster_.take_news()) {
       vigil_.clients_were_answered();
-      if (idler.core_is_shared()) idler.yield();
-    } else if (!vigil_.holds(now) && idler.due()) {
-      // A look at everyone costs less than the turn that a yield gives away.
-      if (!reports_.backed_up() && roster_.serve_quiet() != 0) continue;
-      const Duration idle = idler.yield();
-      if (!spins_ && idle > (idler.core_is_shared() ? patience_sharing : patience_alone)) sleep();
+      if (idler_.core_is_shared() && !hogs_.hogged(now)) yield();
     }
   }
+}
+
+void Poller::rest(Instant now) {
+  if (hogs_.hogged(now)) return sleep();
+  if (!idler_.due()) return;
+  // A look at everyone costs less than the turn that a yield gives away.
+  if (!reports_.backed_up() && roster_.serve_quiet() != 0) return;
+  const Duration idle = yield();
+  if (!spins_ && idle > (idler_.core_is_shared() ? patience_sharing : patience_alone)) sleep();
+}
+
+Duration Poller::yield() {
+  const Instant before = Clock::now();
+  const Duration idle = idler_.yield();
+  hogs_.yielded(before, Clock::now());
+  return idle;
 }
 
 std::size_t Poller::pass(Instant now) {

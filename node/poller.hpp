@@ -8,19 +8,20 @@
 #include <vector>
 
 #include "core/counter.hpp"
+#include "core/idler.hpp"
 #include "dataplane/engine.hpp"
 #include "ipc/watcher.hpp"
+#include "node/core_sharing.hpp"
 #include "node/mailbox.hpp"
 #include "node/orders.hpp"
 #include "node/roster.hpp"
-#include "node/vigil.hpp"
 
 namespace sluice::node {
 
 // Once `run` has begun, other threads may use only the mailboxes and the counters.
 class Poller {
  public:
-  // One that `spins` never sleeps, though it still yields a core that others want.
+  // One that `spins` still yields a core that others want, and sleeps only while they hog it.
   Poller(const dataplane::EngineConfig& config, std::span<hw::Driver* const> rails, bool spins);
 
   // Returns at the order to exit.
@@ -37,6 +38,8 @@ class Poller {
   std::size_t pass(Instant now);
   std::size_t take_orders(Instant now);
   void forward_questions();
+  void rest(Instant now);
+  Duration yield();
   void sleep();
 
   void obey(const dataplane::Decision& decision, Instant now) { engine_.apply(decision, now); }
@@ -51,7 +54,9 @@ class Poller {
   dataplane::Engine engine_;
   ipc::Watcher doorbells_;
   Roster roster_;
+  Idler idler_;
   Vigil vigil_;
+  HogWatch hogs_;
   bool spins_;
   Phase phase_ = Phase::serving;
   Instant drain_deadline_{};

@@ -14,7 +14,7 @@
 #include "client/daemon/call.hpp"
 #include "core/error.hpp"
 #include "ipc/segment.hpp"
-#include "node/vigil.hpp"
+#include "node/core_sharing.hpp"
 #include "tests/daemon/probe.hpp"
 #include "tests/support/network.hpp"
 
@@ -192,7 +192,7 @@ TEST(Threads, OnlyThePollingThreadRunsOnThePollingCore) {
     EXPECT_EQ(CPU_ISSET(core, &cores) != 0, polls || !core_to_spare);
   }
   EXPECT_EQ(polling_threads, 1);
-  EXPECT_EQ(daemon.metric("sluice_sleeps_total"), 0);
+  EXPECT_THAT(client::query_status(daemon.socket()), HasSubstr(R"("spinning":true)"));
 }
 
 TEST(Threads, IdleDaemonSleepsUntilAClientRings) {
@@ -225,6 +225,20 @@ TEST(Threads, SharedCoreIsKeptForAnAnswerOnlyWhileAnswersComeSoon) {
   EXPECT_EQ(vigils_in(1000, true), 1000);
   EXPECT_LT(vigils_in(1000, false), 20);
   EXPECT_GT(vigils_in(1000, true), 700);
+}
+
+TEST(Threads, CoreCountsAsHoggedOnlyWhileLongTurnsRecur) {
+  node::HogWatch watch;
+  Instant now = Clock::now();
+  const auto hogged_after = [&](int yields, Duration each) {
+    for (; yields > 0; --yields, now += each) watch.yielded(now, now + each);
+    return watch.hogged(now);
+  };
+  EXPECT_FALSE(hogged_after(1, std::chrono::milliseconds(50)));
+  EXPECT_FALSE(hogged_after(100, std::chrono::microseconds(5)));
+  EXPECT_TRUE(hogged_after(3, std::chrono::milliseconds(3)));
+  now += std::chrono::seconds(1);
+  EXPECT_FALSE(hogged_after(1, std::chrono::microseconds(5)));
 }
 
 TEST(Watching, MetricsAndStatusFollowClientsAndFrames) {

@@ -26,7 +26,7 @@ struct Flag {
 constexpr std::array flags{
     Flag{"--rail", "SPEC", add_rail,
          "A device to use, such as udp:eth1 or dpdk:eth1; may be repeated (udp on the fastest interface)"},
-    Flag{"--cores", "LIST", set_cores, "Poll on one of these CPUs, such as 2,4-5, and never sleep"},
+    Flag{"--cores", "LIST", set_cores, "Poll on one of these CPUs, such as 2,4-5, and spin when idle"},
     Flag{"--socket", "PATH", set_socket, "Where clients attach (/run/sluice/sluiced.sock)"},
     Flag{"--metrics", "ADDRESS:PORT", set_metrics, "Where Prometheus scrapes, or off (127.0.0.1:9733)"},
     Flag{"--port", "PORT", set_port, "The UDP port that peers reach (7733)"},
