@@ -147,6 +147,7 @@ bool Receiver::on(const Arrival& arrival, const chunk::Credit& news, Bytes) {
     if (news.source == ChannelId{}) return false;
     channel->remote = news.source;
     channel->target.reset();
+    state_.connections.at(arrival.connection).unheard.erase(state_.channels, index);
     credit::top_up(state_, index);
     state_.signal(index);
   }

@@ -68,7 +68,7 @@ void Composer::add_signals() {
       chunk::Open open{.source = id, .from = state_.ports.at(channel.port).id, .to = channel.target->id};
       open.proof = open_proof(channel.target->secret, connection_.remote_challenge, open);
       frame_.add(open);
-    } else if (channel.phase == Channel::Phase::closing && channel.queue.size() == 0) {
+    } else if (channel.has_said_all() && connection_.unheard.empty()) {
       frame_.add(chunk::Close{channel.remote, channel.cause});
       content.kind = Content::Kind::close;
       ack_now_ = true;

@@ -83,6 +83,8 @@ void Recovery::confirm(const Content& content) {
   Channel* channel = state_.channels.find(id);
   if (channel == nullptr) return;
   if (content.kind == Content::Kind::close) return state_.remove_channel(index_of(id));
+  // This signal stood in for a Close that had to wait.
+  if (content.kind == Content::Kind::signal && channel->has_said_all()) return state_.signal(index_of(id));
   if (content.kind != Content::Kind::stream) return;
   const std::size_t freed = channel->queue.acknowledge(state_.blocks, content.offset, content.size);
   if (freed == 0) return;

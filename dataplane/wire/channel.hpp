@@ -83,8 +83,10 @@ struct Channel {
   ListLinks in_starving;
   ListLinks in_stalled;
   ListLinks in_closing;
+  ListLinks in_unheard;
 
   [[nodiscard]] bool open_at_both_ends() const { return remote != ChannelId{}; }
+  [[nodiscard]] bool has_said_all() const { return phase == Phase::closing && queue.size() == 0; }
   [[nodiscard]] std::uint64_t unspent_credit() const { return inbound.limit() - delivered; }
 };
 

@@ -71,6 +71,9 @@ struct Connection {
   Path path;
 
   IndexList<&Channel::in_connection> channels;
+  // Closed here before the peer accepted them. No Close leaves while there is one, or the peer could
+  // take an endpoint for gone whose last messages are behind a lost Open.
+  IndexList<&Channel::in_unheard> unheard;
   // What waits to be sent, most urgent first.
   IndexList<&Channel::in_signalling> signalling;
   SentQueue lost;

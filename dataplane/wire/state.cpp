@@ -68,6 +68,7 @@ void State::join(std::uint32_t index, std::uint32_t connection) {
   channel.connection = connection;
   connections.at(connection).channels.push_back(channels, index);
   ++connections.at(connection).channel_count;
+  if (channel.phase == Channel::Phase::closing) connections.at(connection).unheard.push_back(channels, index);
   if (channel.accepted_here) accepted[{connection, channel.remote}] = index;
   signal(index);
 }
@@ -79,6 +80,7 @@ void State::leave_connection(std::uint32_t index) {
   connection.channels.erase(channels, index);
   connection.signalling.erase(channels, index);
   connection.sending.erase(channels, index);
+  connection.unheard.erase(channels, index);
   channel.pushes.for_each(pushes, [&](std::uint32_t push) { connection.pushing.erase(pushes, push); });
   --connection.channel_count;
   if (channel.accepted_here) {
@@ -94,6 +96,7 @@ void State::begin_closing(std::uint32_t index, Errc cause) {
   channel.phase = Channel::Phase::closing;
   channel.cause = cause;
   closing.push_back(channels, index);
+  if (!channel.open_at_both_ends()) connections.at(channel.connection).unheard.push_back(channels, index);
   signal(index);
   if (channel.port == no_index) return;
   ports.at(channel.port).stalled.erase(channels, index);

@@ -26,11 +26,14 @@ std::vector<hw::Driver*> drivers_of(const hw::Rails& rails) {
 
 class EmbeddedRoute final : public HomeRoute {
  public:
-  EmbeddedRoute(const EmbeddedSettings& settings, ChannelListener& listener)
-      : EmbeddedRoute(
-            settings, listener,
-            {.incarnation = Incarnation{random_id()}, .seed = random_secret(), .timeout = settings.timeout}) {
-  }
+  EmbeddedRoute(Surroundings world, ChannelListener& listener)
+      : rails_(std::move(world.rails)),
+        clock_(world.clock),
+        engine_(world.engine, drivers_of(rails_)),
+        handshaker_(world.engine, drivers_of(rails_)),
+        port_(engine_.attach(world.id, world.secret, listener)),
+        locator_(engine_.locator(port_)),
+        port_chosen_(world.port_chosen) {}
   EmbeddedRoute(const EmbeddedRoute&) = delete;
   EmbeddedRoute& operator=(const EmbeddedRoute&) = delete;
   EmbeddedRoute(EmbeddedRoute&&) = delete;
@@ -38,9 +41,9 @@ class EmbeddedRoute final : public HomeRoute {
 
   ~EmbeddedRoute() override {
     engine_.detach(port_, Errc::peer_closed);
-    engine_.flush(Clock::now());
+    engine_.flush(clock_());
     engine_.shut_down();
-    negotiate(Clock::now());
+    negotiate(clock_());
   }
 
   [[nodiscard]] RouteLimits limits() const override {
@@ -71,7 +74,7 @@ class EmbeddedRoute final : public HomeRoute {
   void cancel_push(PushId push) override { engine_.cancel_push(push); }
 
   std::size_t poll() override {
-    const Instant now = Clock::now();
+    const Instant now = clock_();
     ++pass_;
     last_channel_ = {};
     polling_ = true;
@@ -84,7 +87,7 @@ class EmbeddedRoute final : public HomeRoute {
   }
 
   std::size_t tend() override {
-    const Instant now = Clock::now();
+    const Instant now = clock_();
     if (lookup_port_) lookup_port_->receive(handshaker_, now);
     if (now >= handshaker_.next_deadline()) handshaker_.expire(now);
     polling_ = true;
@@ -95,7 +98,7 @@ class EmbeddedRoute final : public HomeRoute {
 
   Instant prepare_sleep(std::vector<int>& descriptors) override {
     if (lookup_port_ && lookup_port_->descriptor() >= 0) descriptors.push_back(lookup_port_->descriptor());
-    return std::min(engine_.prepare_sleep(Clock::now(), descriptors), handshaker_.next_deadline());
+    return std::min(engine_.prepare_sleep(clock_(), descriptors), handshaker_.next_deadline());
   }
 
   [[nodiscard]] bool drained() const override { return engine_.drained(); }
@@ -129,24 +132,15 @@ class EmbeddedRoute final : public HomeRoute {
   }
 
  private:
-  EmbeddedRoute(const EmbeddedSettings& settings, ChannelListener& listener,
-                const dataplane::EngineConfig& config)
-      : rails_(hw::open_rails(settings.rails, settings.ports)),
-        engine_(config, drivers_of(rails_)),
-        handshaker_(config, drivers_of(rails_)),
-        port_(engine_.attach(EndpointId{random_id()}, random_secret(), listener)),
-        locator_(engine_.locator(port_)),
-        port_chosen_(settings.port_chosen) {}
-
   // A channel's first record since the last poll leaves at once, and so do records that come slowly.
   void consider_flush(ChannelId channel) {
     if (index_of(channel) >= pass_of_.size()) pass_of_.resize(index_of(channel) + 1);
     const bool first = std::exchange(pass_of_[index_of(channel)], pass_) != pass_;
     if (std::exchange(last_channel_, channel) != channel && !first && !std::has_single_bit(++held_)) return;
-    const Instant now = Clock::now();
+    const Instant now = clock_();
     if (!first && now - flushed_ < close_succession * held_) return;
     engine_.flush(now);
-    flushed_ = Clock::now();
+    flushed_ = clock_();
     held_ = 0;
   }
 
@@ -171,6 +165,7 @@ class EmbeddedRoute final : public HomeRoute {
   }
 
   hw::Rails rails_;
+  Instant (*clock_)();
   dataplane::Engine engine_;
   dataplane::Handshaker handshaker_;
   dataplane::PortId port_;
@@ -189,7 +184,19 @@ class EmbeddedRoute final : public HomeRoute {
 }  // namespace
 
 std::unique_ptr<HomeRoute> make_embedded_route(const EmbeddedSettings& settings, ChannelListener& listener) {
-  return std::make_unique<EmbeddedRoute>(settings, listener);
+  return make_embedded_route(Surroundings{.rails = hw::open_rails(settings.rails, settings.ports),
+                                          .clock = Clock::now,
+                                          .engine = {.incarnation = Incarnation{random_id()},
+                                                     .seed = random_secret(),
+                                                     .timeout = settings.timeout},
+                                          .id = EndpointId{random_id()},
+                                          .secret = random_secret(),
+                                          .port_chosen = settings.port_chosen},
+                             listener);
+}
+
+std::unique_ptr<HomeRoute> make_embedded_route(Surroundings surroundings, ChannelListener& listener) {
+  return std::make_unique<EmbeddedRoute>(std::move(surroundings), listener);
 }
 
 }  // namespace sluice::node

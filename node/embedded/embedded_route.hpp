@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/route.hpp"
+#include "dataplane/wire/config.hpp"
 #include "hw/rails.hpp"
 
 namespace sluice::node {
@@ -17,5 +18,17 @@ struct EmbeddedSettings {
 
 // Throws Error, as its `publish` does when it cannot have the port for names.
 std::unique_ptr<HomeRoute> make_embedded_route(const EmbeddedSettings& settings, ChannelListener& listener);
+
+// All that the route takes from the world. A simulation supplies its own.
+struct Surroundings {
+  hw::Rails rails;
+  Instant (*clock)() = nullptr;
+  dataplane::EngineConfig engine;
+  EndpointId id{};
+  Secret secret{};
+  bool port_chosen = true;
+};
+
+std::unique_ptr<HomeRoute> make_embedded_route(Surroundings surroundings, ChannelListener& listener);
 
 }  // namespace sluice::node

@@ -1,0 +1,1 @@
+sluice_test(matching SOURCES matching_test.cpp USES sluice_client)

@@ -1,0 +1,138 @@
+// Peers that start late, stop, die, restart and are cut off.
+#include <gtest/gtest.h>
+
+#include "tests/simulator/node.hpp"
+
+namespace sluice::test {
+namespace {
+
+class TwoNodes : public testing::Test {
+ protected:
+  void exchange_a_message(Peer peer, Node& to) {
+    const Node::Job& send = a.send(peer, Tag{9}, pattern(100'000, 9));
+    const Node::Job& receive = to.receive(any_peer, Tag{9}, 100'000);
+    ASSERT_TRUE(cluster.finish(send) && cluster.finish(receive));
+    ASSERT_EQ(send.error(), Errc::ok);
+    ASSERT_TRUE(receive.bytes == send.bytes);
+  }
+
+  Cluster cluster{1};
+  Node& a = cluster.add();
+  Node& b = cluster.add();
+  Peer to_b = a.connect(b);
+};
+
+TEST_F(TwoNodes, ASenderWaitsForAListenerThatIsLate) {
+  cluster.network.blocks = [](NetAddress, NetAddress, std::size_t) { return true; };
+  const Node::Job& send = a.send(to_b, Tag{}, Payload(8));
+  cluster.run_for(default_timeout - 1s);
+  EXPECT_EQ(send.completions, 0);
+  cluster.network.blocks = nullptr;
+  ASSERT_TRUE(cluster.finish(send));
+  EXPECT_EQ(send.error(), Errc::ok);
+}
+
+TEST_F(TwoNodes, ASendToNobodyFailsAtTheTimeout) {
+  cluster.kill(b);
+  const Node::Job& send = a.send(to_b, Tag{}, Payload(8));
+  cluster.run_for(default_timeout + 200ms);
+  EXPECT_EQ(send.error(), Errc::peer_unreachable);
+}
+
+TEST_F(TwoNodes, AWrongSecretIsRefused) {
+  Locator guess = b.locator();
+  guess.secret[0] ^= std::byte{1};
+  const Node::Job& send = a.send(a.exchange.connect(guess), Tag{}, Payload(8));
+  ASSERT_TRUE(cluster.finish(send));
+  EXPECT_EQ(send.error(), Errc::peer_refused);
+  EXPECT_EQ(b.statistics().engine.messages_received, 0U);
+}
+
+TEST_F(TwoNodes, ADeathInMidMessageFailsOnlyThatPeersOperationsAndNamesIt) {
+  const Node::Job& receive = a.receive(any_peer, Tag{1}, 8 << 20);
+  const Node::Job& open = a.receive(any_peer, Tag{2}, 0);
+  b.send(b.connect(a), Tag{1}, pattern(8 << 20, 1));
+  ASSERT_TRUE(cluster.run_until([&] { return a.statistics().frames_received > 100; }));
+  cluster.kill(b);
+  cluster.run_for(default_timeout + 400ms);
+  ASSERT_EQ(receive.error(), Errc::peer_unreachable);
+  EXPECT_EQ(receive.status->peer, to_b);
+  EXPECT_TRUE(receive.status->may_have_taken_effect);
+  EXPECT_EQ(open.completions, 0);
+  ASSERT_EQ(a.departures.size(), 1U);
+  EXPECT_EQ(a.departures[0].peer, to_b);
+}
+
+TEST_F(TwoNodes, AReceiveNoticesTheDeathOfAPeerThatNeverSent) {
+  const Node::Job& receive = a.receive(to_b, any_tag, 0);
+  cluster.run_for(1s);
+  cluster.kill(b);
+  cluster.run_for(default_timeout + 400ms);
+  EXPECT_EQ(receive.error(), Errc::peer_unreachable);
+}
+
+TEST_F(TwoNodes, ARestartAtTheSameAddressFailsOldOperationsAndTakesNewOnes) {
+  exchange_a_message(to_b, b);
+  cluster.network.faults = {.duplication = 0.3, .jitter = 2ms};
+  const Node::Job& old = a.send(to_b, Tag{}, pattern(1 << 20, 1));
+  const Ipv4 ip = b.ip();
+  cluster.kill(b);
+  Node& reborn = cluster.add_at(ip);
+  exchange_a_message(a.connect(reborn), reborn);
+  ASSERT_TRUE(cluster.finish(old));
+  EXPECT_EQ(old.error(), Errc::peer_died);
+  EXPECT_EQ(reborn.statistics().engine.messages_received, 1U);
+}
+
+TEST_F(TwoNodes, IdlePeersStayConnected) {
+  exchange_a_message(to_b, b);
+  cluster.run_for(10min);
+  EXPECT_TRUE(a.departures.empty() && b.departures.empty());
+  exchange_a_message(to_b, b);
+}
+
+TEST_F(TwoNodes, AJobThatWasSuspendedCarriesOnWithNoStorm) {
+  const Node::Job& send = a.send(to_b, Tag{}, pattern(8 << 20, 1));
+  const Node::Job& receive = b.receive(any_peer, any_tag, 8 << 20);
+  ASSERT_TRUE(cluster.run_until([&] { return b.statistics().frames_received > 1000; }));
+  Network::advance(10 * default_timeout);
+  ASSERT_TRUE(cluster.finish_all());
+  EXPECT_TRUE(receive.bytes == send.bytes);
+  EXPECT_LE(a.statistics().frames_retransmitted, 2U);
+}
+
+TEST_F(TwoNodes, BothLearnOfAOneWayCutAndWhatFailedIsNeverDelivered) {
+  exchange_a_message(to_b, b);
+  cluster.network.blocks = [&](NetAddress from, NetAddress, std::size_t) { return from.ip == a.ip(); };
+  const Node::Job& lost = a.send(to_b, Tag{1}, Payload(8), {.delivered = true});
+  cluster.run_for(2 * default_timeout);
+  EXPECT_EQ(lost.error(), Errc::peer_unreachable);
+  EXPECT_EQ(b.departures.size(), 1U);
+
+  cluster.network.blocks = nullptr;
+  exchange_a_message(a.connect(b), b);
+  EXPECT_FALSE(b.exchange.probe(any_peer, Tag{1}));
+}
+
+TEST(Simulator, WhatWasSentJustBeforeClosingArrivesThoughThePeerOpensAtTheSameMoment) {
+  for_each_seed(300, [](std::uint64_t seed) {
+    Cluster cluster(seed);
+    cluster.network.faults = {.loss = 0.2, .jitter = 30us};
+    Node& a = cluster.add();
+    Node& b = cluster.add();
+    const Peer to_a = b.connect(a);
+    const Payload message = pattern(3000, seed);
+    ASSERT_EQ(a.exchange.try_send(a.connect(b), Tag{1}, message, {}), Errc::ok);
+    a.exchange.close();
+    const Node::Job& receive = b.receive(to_a, Tag{1}, message.size());
+    b.send(to_a, Tag{2}, {});
+    ASSERT_TRUE(cluster.run_until([&] { return a.drained(); }));
+    cluster.exit(a);
+    ASSERT_TRUE(cluster.finish_all());
+    ASSERT_EQ(receive.error(), Errc::ok);
+    EXPECT_TRUE(receive.bytes == message);
+  });
+}
+
+}  // namespace
+}  // namespace sluice::test
