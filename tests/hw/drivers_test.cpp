@@ -236,6 +236,28 @@ TEST_F(Wire, DpdkReachesAnotherSubnetThroughAGateway) {
   EXPECT_EQ(occurrences(log, "Network is unreachable"), 1) << log;
 }
 
+// With the engine on top, since it is what must notice. The router's ICMP is of no help to a dpdk rail.
+TEST_F(Wire, MessagesCrossAHopWithASmallerMtu) {
+  const Host far;
+  join(b(), far, {.name = "far", .address_a = "10.78.0.1/24", .address_b = "10.78.0.2/24", .mtu = 9000});
+  for (const Host* host : {&a(), &b()}) host->run({"ip", "link", "set", "wire", "mtu", "9000"});
+  b().run({"sysctl", "-w", "net.ipv4.ip_forward=1"});
+  a().run({"ip", "route", "add", "default", "via", TwoHosts::ip_b});
+  far.run({"ip", "route", "add", "default", "via", "10.78.0.1"});
+  const std::string sluice = built("bin/sluice");
+  const Process listener({sluice, "perf", "--listen"}, {{{"SLUICE_RAILS", "udp:far"}}, &far});
+  for (const auto& [rail, mtu] :
+       {std::pair{"udp:wire", "1500"}, {"udp:wire", "600"}, {"dpdk:wire", "1300"}}) {
+    for (const auto& [subnet, link] : {std::pair{"10.77.0.0/24", "wire"}, {"10.78.0.0/24", "far"}}) {
+      b().run({"ip", "route", "replace", subnet, "dev", link, "mtu", "lock", mtu});
+    }
+    const Outcome outcome = run({sluice, "perf", "10.78.0.2", "--test", "latency", "--size", "100000",
+                                 "--seconds", "0.05", "--verify"},
+                                {{{"SLUICE_RAILS", rail}}, &a()});
+    EXPECT_TRUE(outcome.ok()) << rail << " across " << mtu << ": " << outcome;
+  }
+}
+
 // pcap stands for the devices of which the driver knows nothing.
 TEST_F(Wire, AnyDpdkDeviceStringWorks) {
   const Process echo = start_echo("dpdk:wire", {.host = &b()});
