@@ -11,6 +11,17 @@
 namespace sluice {
 
 template <class Byte>
+class BasicBuffer;
+
+namespace detail {
+// A buffer has data() and size() too, but read as a range it would lose its pieces.
+template <class T>
+inline constexpr bool is_buffer = false;
+template <class Byte>
+inline constexpr bool is_buffer<BasicBuffer<Byte>> = true;
+}  // namespace detail
+
+template <class Byte>
 class BasicBuffer {
   using Void = std::conditional_t<std::is_const_v<Byte>, const void, void>;
   template <class Range>
@@ -22,7 +33,8 @@ class BasicBuffer {
 
   // Any contiguous range of plain values: an array, vector, string or span.
   template <class Range>
-  requires(std::is_trivially_copyable_v<Element<Range>>&& std::is_convertible_v<Element<Range>*, Void*>)
+  requires(!detail::is_buffer<std::remove_cvref_t<Range>> && std::is_trivially_copyable_v<Element<Range>> &&
+           std::is_convertible_v<Element<Range>*, Void*>)
       BasicBuffer(Range&& range)  // NOLINT(*-explicit-*, *-forwarding-reference-overload)
       : BasicBuffer(std::data(range), std::size(range) * sizeof(Element<Range>)) {}
 

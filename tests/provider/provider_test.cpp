@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
 #include <random>
 #include <thread>
 #include <vector>
@@ -166,16 +167,19 @@ std::string noise(std::size_t size) {
   return text;
 }
 
-std::vector<iovec> cut_at_random(std::string& text, std::mt19937& random) {
-  std::vector<iovec> pieces;
-  std::size_t used = 0;
-  for (std::size_t cuts = random() % 16; cuts != 0; --cuts) {
-    pieces.push_back({&text[used], random() % (text.size() - used + 1)});
-    used += pieces.back().iov_len;
+// A text in pieces of random lengths, each in an allocation of its own.
+struct Scattered {
+  Scattered(std::string_view text, std::mt19937& random) {
+    for (std::size_t cuts = random() % 16; cuts != 0; --cuts) {
+      text.remove_prefix(parts.emplace_back(text.substr(0, random() % (text.size() + 1))).size());
+    }
+    parts.emplace_back(text);
+    for (std::string& part : parts) pieces.push_back({part.data(), part.size()});
   }
-  pieces.push_back({&text[used], text.size() - used});
-  return pieces;
-}
+
+  std::vector<std::string> parts;
+  std::vector<iovec> pieces;
+};
 
 constexpr std::size_t sizes[] = {0, 1, 4096, 4097, 70'000, (1 << 20) + 1};
 
@@ -202,16 +206,15 @@ TEST_P(Transfers, GatherAndScatterThoughTheListsAreGoneAtOnce) {
   const Pair pair;
   std::mt19937 random(1);
   for (std::size_t round = 0; round < 3 * std::size(sizes); ++round) {
-    std::string text = noise(sizes[round % std::size(sizes)]);
-    std::string buffer(text.size(), '#');
-    std::vector<iovec> pieces = cut_at_random(text, random);
-    check(fi_sendv(pair.a.ep(), pieces.data(), nullptr, pieces.size(), pair.to_b, nullptr));
-    std::ranges::fill(pieces, iovec{});
-    pieces = cut_at_random(buffer, random);
-    check(fi_recvv(pair.b.ep(), pieces.data(), nullptr, pieces.size(), FI_ADDR_UNSPEC, nullptr));
-    std::ranges::fill(pieces, iovec{});
+    const std::string text = noise(sizes[round % std::size(sizes)]);
+    Scattered out(text, random);
+    Scattered in(std::string(text.size(), '#'), random);
+    check(fi_sendv(pair.a.ep(), out.pieces.data(), nullptr, out.pieces.size(), pair.to_b, nullptr));
+    std::ranges::fill(out.pieces, iovec{});
+    check(fi_recvv(pair.b.ep(), in.pieces.data(), nullptr, in.pieces.size(), FI_ADDR_UNSPEC, nullptr));
+    std::ranges::fill(in.pieces, iovec{});
     EXPECT_EQ(pair.b.next().len, text.size());
-    EXPECT_TRUE(buffer == text) << round;
+    EXPECT_TRUE(std::accumulate(in.parts.begin(), in.parts.end(), std::string()) == text) << round;
     EXPECT_EQ(pair.a.next().err, 0);
   }
 }
