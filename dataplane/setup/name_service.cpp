@@ -98,14 +98,17 @@ void NameService::ask_again(SearchId id, Instant now) {
   timers_.no_later_than(index_of(id), now + searches_[id].retry.next());
   const RailIndex rail = outbox_.rail_towards(question.node.ip);
   const NetAddress own = outbox_.rails()[rail].address;
-  const bool by_loopback =
-      Subnet{Ipv4{0x7f000000}, 8}.contains(question.node.ip) && question.node.port == own.port;
-  if (question.node == own || by_loopback) {
+  // `localhost` means this host, whose engines may listen on a rail and not on loopback.
+  const bool local = Subnet{Ipv4{0x7f000000}, 8}.contains(question.node.ip);
+  const NetAddress on_rail = local ? NetAddress{own.ip, question.node.port} : question.node;
+  if (on_rail == own) {
     const auto [error, locator] = find(question.name.view(), question.token);
     return hear(id, error, locator);
   }
-  outbox_.send(rail, question.node, chunk::Lookup{raw(id), question.token},
-               std::as_bytes(std::span(question.name.view())));
+  const chunk::Lookup lookup{raw(id), question.token};
+  const Bytes name = std::as_bytes(std::span(question.name.view()));
+  outbox_.send(rail, question.node, lookup, name);
+  if (on_rail != question.node) outbox_.send(rail, on_rail, lookup, name);
 }
 
 void NameService::hear(SearchId id, Errc error, const Locator& locator) {
