@@ -1,7 +1,3 @@
-if(NOT TARGET sluice)
-  return()
-endif()
-
 foreach(example ping_pong echo_server)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE sluice)

@@ -1,4 +1,8 @@
-pkg_check_modules(libfabric REQUIRED IMPORTED_TARGET libfabric>=1.17)
+pkg_check_modules(libfabric IMPORTED_TARGET libfabric>=1.17)
+if(NOT libfabric_FOUND)
+  message(NOTICE "libfabric was not found, so there will be no provider")
+  return()
+endif()
 
 add_library(sluice-fi MODULE
   address_vector.cpp bell.cpp completion_queue.cpp counter.cpp domain.cpp endpoint.cpp event_queue.cpp

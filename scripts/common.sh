@@ -15,7 +15,7 @@ die() {
 }
 
 # Prints the comment at the head of the calling script.
-usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
+usage() { sed -n '2,/^[^#]\|^$/s/^# \?//p' "$0"; }
 
 # Whether as_root works. It asks for a password only at a terminal.
 privileged() {

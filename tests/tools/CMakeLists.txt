@@ -1,7 +1,4 @@
 sluice_test(support SOURCES support_test.cpp USES sluice_test_support)
-if(NOT TARGET sluice_cli OR NOT TARGET sluiced)
-  return()
-endif()
 sluice_test(tools SOURCES perf_test.cpp programs_test.cpp USES sluice_perf sluice_test_support)
 add_dependencies(tools_test sluice_cli sluiced ping_pong echo_server)
 

@@ -118,6 +118,33 @@ TEST(Perf, SaysHowToStartAListenerWhenThereIsNone) {
   EXPECT_THAT(outcome.err, HasSubstr("sluice perf --listen"));
 }
 
+TEST(Perf, RefusesAWrongRailAddressOrDaemonInOneLine) {
+  for (const auto& [name, value] : {std::pair{"SLUICE_RAILS", "udp:absent0"},
+                                    {"SLUICE_RAILS", "pigeon:lo"},
+                                    {"SLUICE_RAILS", "dpdk:absent0"},
+                                    {"SLUICE_SOCKET", "/absent/sluiced.sock"},
+                                    {"SLUICE_TIMEOUT", "soon"}}) {
+    for (const Command& arguments : {Command{"--listen"}, Command{"127.0.0.1", "--test", "rate"}}) {
+      const Outcome outcome = test::run(perf(arguments), {.environment{{name, value}}});
+      EXPECT_GT(outcome.exit_code, 0) << outcome;
+      EXPECT_THAT(outcome.err, HasSubstr(value));
+      EXPECT_EQ(std::count(outcome.err.begin(), outcome.err.end(), '\n'), 1) << outcome;
+    }
+  }
+}
+
+TEST(Perf, FindsLocalhostWhereTheDefaultRailIsNotLoopback) {
+  SLUICE_REQUIRE_NAMESPACES();
+  const test::TwoHosts hosts;
+  for (const char* listener_rails : {"", "udp:lo"}) {
+    const Process listener(perf({"--listen"}),
+                           {.environment{{"SLUICE_RAILS", listener_rails}}, .host = &hosts.a});
+    const Outcome outcome =
+        test::run(perf({"localhost", "--test", "latency", "--seconds", "0.01"}), {.host = &hosts.a});
+    EXPECT_TRUE(outcome.ok()) << outcome;
+  }
+}
+
 enum class Hosting { embedded, daemons, same_host };
 
 class PerfPair : public testing::TestWithParam<Hosting> {
@@ -162,11 +189,12 @@ class PerfPair : public testing::TestWithParam<Hosting> {
   std::uint16_t port_ = 0;
 };
 
+std::string name_of(const testing::TestParamInfo<Hosting>& instance) {
+  return std::array{"embedded", "daemons", "same_host"}[instance.index];
+}
+
 INSTANTIATE_TEST_SUITE_P(Hostings, PerfPair,
-                         testing::Values(Hosting::embedded, Hosting::daemons, Hosting::same_host),
-                         [](const auto& instance) {
-                           return std::array{"embedded", "daemons", "same_host"}[instance.index];
-                         });
+                         testing::Values(Hosting::embedded, Hosting::daemons, Hosting::same_host), name_of);
 
 TEST_P(PerfPair, ReportsWhatTheListenerCounted) {
   const Process listener = listen();

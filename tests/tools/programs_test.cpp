@@ -1,7 +1,8 @@
-// `sluice` itself, `sluice status`, and the examples.
+// `sluice` itself, `sluice status`, the library as a file, and the examples.
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "tests/support/support.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 using testing::AllOf;
 using testing::ContainsRegex;
 using testing::HasSubstr;
+using testing::Not;
 using testing::StartsWith;
 
 std::ptrdiff_t lines_in(const std::string& text) { return std::count(text.begin(), text.end(), '\n'); }
@@ -30,6 +32,24 @@ TEST(Command, FailsWhenItsOutputIsLost) {
   const Daemon daemon;
   const Outcome outcome = run({"sh", "-c", "$0 status >/dev/full", built("bin/sluice")}, daemon.client());
   EXPECT_EQ(outcome.exit_code, 1) << outcome;
+}
+
+TEST(Library, ExportsOnlyThePublicApi) {
+  const std::string symbols =
+      run({"nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols", built("lib/libsluice.so")})
+          .out;
+  ASSERT_THAT(symbols, HasSubstr("sluice::Endpoint::send("));
+  std::istringstream lines(symbols);
+  for (std::string line; std::getline(lines, line);) {
+    EXPECT_THAT(line, ContainsRegex("^([a-z ]+ for )?sluice::(Address|Endpoint|Error|Request|describe)"));
+  }
+}
+
+TEST(Library, AndTheProgramsLoadWhereDpdkIsAbsent) {
+  for (const char* file : {"lib/libsluice.so", "bin/sluice", "bin/sluiced"}) {
+    EXPECT_THAT(run({"ldd", built(file)}).out,
+                AllOf(HasSubstr("libc.so"), Not(ContainsRegex("librte_|libxdp|libbpf|libsluice-dpdk"))));
+  }
 }
 
 TEST(StatusCommand, ShowsRailsAndClientsAsTextOrJson) {

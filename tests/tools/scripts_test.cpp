@@ -46,10 +46,10 @@ TEST(CheckLayers, NamesEachIncludeThatItDoesNot) {
 
 TEST(TwoHostsScript, RunsOnBothHostsPassesOnTheExitCodeAndCleansUp) {
   SLUICE_REQUIRE_NAMESPACES();
-  const Outcome outcome =
-      run({source("scripts/two-hosts"), "--mtu", "9000", "sh", "-c",
-           "ip netns identify >&2; hostname; $ON_B hostname; $ON_B cat /sys/class/net/wire/mtu;"
-           "ping -c 1 b >/dev/null && exit 7"});
+  const char* script =
+      "ip netns identify >&2; hostname; $ON_B hostname; $ON_B cat /sys/class/net/wire/mtu;"
+      "ping -c 1 b >/dev/null && exit 7";
+  const Outcome outcome = run({source("scripts/two-hosts"), "--mtu", "9000", "sh", "-c", script});
   EXPECT_EQ(outcome.exit_code, 7) << outcome;
   EXPECT_EQ(outcome.out, "a\nb\n9000\n");
   ASSERT_THAT(outcome.err, HasSubstr("two-hosts"));

@@ -1,9 +1,6 @@
 sluice_library(perf
   SOURCES perf/client.cpp perf/exchange.cpp perf/listener.cpp perf/protocol.cpp perf/result.cpp
   USES fmt::fmt nlohmann_json::nlohmann_json)
-if(NOT TARGET sluice)
-  return()
-endif()
 target_link_libraries(sluice_perf PUBLIC sluice)
 
 # The library has the target name `sluice`.

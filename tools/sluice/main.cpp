@@ -37,8 +37,9 @@ void add_perf(CLI::App& app) {
            command.add_option("--test", client.test, "latency, rate or bandwidth"),
            command.add_option("--size", client.size, "Bytes in a message, such as 64K (8; 1M for bandwidth)")
                ->transform(CLI::AsSizeValue(false).description("")),
-           command.add_option("--window", client.window,
-                              "Messages in flight (4 MiB of them, from 2 to 1024)"),
+           command
+               .add_option("--window", client.window, "Messages in flight (4 MiB of them, from 2 to 1024)")
+               ->check(CLI::Number.description("")),
            command.add_option("--seconds", client.seconds, "How long to send (2)"),
            command.add_flag("--verify", client.verify, "Check every byte of every message"),
            command.add_flag("--ordinary-memory", client.ordinary_memory, "Use heap buffers at both ends"),
