@@ -49,7 +49,7 @@ Code compile_steering(int socket_map, Ipv4 own) {
       {load_word, BPF_REG_2, BPF_REG_1, offsetof(xdp_md, data), 0},
       {load_word, BPF_REG_3, BPF_REG_1, offsetof(xdp_md, data_end), 0},
       {BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_4, BPF_REG_2, 0, 0},
-      {BPF_ALU64 | BPF_ADD | BPF_K, BPF_REG_4, 0, 0, sizeof(ArpPacket)},
+      {BPF_ALU64 | BPF_ADD, BPF_REG_4, 0, 0, sizeof(ArpPacket)},
       {BPF_JMP | BPF_JGT | BPF_X, BPF_REG_4, BPF_REG_3, 11, 0},  // too short: leave
       {BPF_LDX | BPF_MEM | BPF_H, BPF_REG_3, BPF_REG_2, offsetof(EthernetHeader, type), 0},
       {load_word, BPF_REG_4, BPF_REG_2, offsetof(FrameHeaders, ip.destination), 0},

@@ -123,8 +123,8 @@ class EmbeddedRoute final : public HomeRoute {
   }
 
   void report(Statistics& statistics) const override {
-    for (dataplane::RailIndex rail = 0; rail < rails_.size(); ++rail) {
-      const dataplane::FrameCounters& counters = engine_.counters(rail);
+    for (std::size_t rail = 0; rail < rails_.size(); ++rail) {
+      const dataplane::FrameCounters& counters = engine_.counters(static_cast<dataplane::RailIndex>(rail));
       statistics.frames_sent += counters.tx_frames.get();
       statistics.frames_received += counters.rx_frames.get();
       statistics.frames_retransmitted += counters.retransmitted_frames.get();

@@ -536,6 +536,7 @@ TEST(Crowd, SixtyFourRanksStartAnAllToAllAtOnce) {
       launcher->locators[rank] = probe->locator();
       ASSERT_TRUE(barrier(1));
       std::vector<ChannelId> peers;
+      peers.reserve(ranks);
       for (const Locator& peer : launcher->locators) peers.push_back(probe->open(peer));
       ASSERT_TRUE(drive({&probe}, [&] {
         std::erase_if(peers, [&](ChannelId peer) { return probe.send_up_to(peer, each); });
