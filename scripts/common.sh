@@ -4,7 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$(realpath -m "${SLUICE_BUILD:-$root/build}")
 # shellcheck disable=SC2034 # for what is fetched from other projects
-cache=${SLUICE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sluice}
+cache=${SLUICE_CACHE:-${XDG_CACHE_HOME:-~/.cache}/sluice}
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
 say() { echo "${0##*/}: $*" >&2; }
@@ -61,6 +61,9 @@ install_packages() {
 # configure [CMAKE_OPTION]...
 configure() {
   command -v cmake >/dev/null || die "nothing can be built without cmake"
+  if ! mkdir -p "$build" 2>/dev/null || [[ ! -w $build ]]; then
+    die "cannot write to $build; set SLUICE_BUILD to a folder of your own"
+  fi
   local generator=()
   if [[ ! -e $build/CMakeCache.txt ]] && command -v ninja >/dev/null; then generator=(-G Ninja); fi
   cmake -S "$root" -B "$build" --log-level=NOTICE "${generator[@]}" "$@" >/dev/null ||
