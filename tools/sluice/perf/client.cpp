@@ -90,7 +90,7 @@ class Trial {
     const Buffer message = exchange_.slot(0);
     for (; sent_ < limit; ++sent_) {
       exchange_.prepare(sent_, message);
-      if (!exchange_.try_send(message)) return;
+      if (!exchange_.try_send_first_slot()) return;
     }
   }
 

@@ -43,16 +43,16 @@ void send_small(Endpoint& endpoint, Peer peer, Tag tag, ConstBuffer message, con
 }
 
 Exchange::Exchange(Endpoint& endpoint, Peer peer, const Plan& plan, std::size_t slots)
-    : endpoint_(endpoint),
-      peer_(peer),
-      size_(plan.size),
-      stride_(round_up(size_, std::min(std::bit_ceil(size_), cache_line))),
-      verify_(plan.verify != 0),
-      pattern_(plan.seed) {
-  const std::size_t bytes = round_up(std::max<std::size_t>(stride_ * slots, 1), page);
+    : endpoint_(endpoint), peer_(peer), size_(plan.size), verify_(plan.verify != 0), pattern_(plan.seed) {
+  const std::size_t stride = round_up(size_, std::min(std::bit_ceil(size_), cache_line));
+  const std::size_t bytes = round_up(std::max<std::size_t>(stride * slots, 1), page);
   memory_ = plan.ordinary_memory != 0 ? allocate_ordinary(bytes) : endpoint.allocate(bytes);
   // Page faults are not part of the test.
   std::fill_n(memory_.data(), bytes, std::byte{0xa5});
+  slots_.reserve(slots);
+  for (std::size_t index = 0; index < slots; ++index)
+    slots_.emplace_back(memory_.data() + index * stride, size_);
+  first_slot_ = slots_.front();
 }
 
 Exchange::~Exchange() {

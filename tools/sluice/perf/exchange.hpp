@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "sluice/endpoint.hpp"
 #include "tools/sluice/perf/pattern.hpp"
@@ -30,7 +31,7 @@ class Exchange {
   ~Exchange();  // disconnects, and waits for what was posted
 
   // A buffer of the planned size.
-  [[nodiscard]] Buffer slot(std::size_t index) const { return {memory_.data() + index * stride_, size_}; }
+  [[nodiscard]] const Buffer& slot(std::size_t index) const { return slots_[index]; }
 
   void prepare(std::uint64_t sequence, Buffer message) const {
     if (verify_) pattern_.fill(sequence, message);
@@ -44,8 +45,8 @@ class Exchange {
   [[nodiscard]] bool small() const { return size_ <= Endpoint::try_send_limit; }
 
   // False when there is no room.
-  [[nodiscard]] bool try_send(ConstBuffer message) {
-    const Errc error = endpoint_.try_send(peer_, data_tag, message, plain);
+  [[nodiscard]] bool try_send_first_slot() {
+    const Errc error = endpoint_.try_send(peer_, data_tag, first_slot_, plain);
     if (error != Errc::ok && error != Errc::would_block) [[unlikely]]
       lost(error);
     return error == Errc::ok;
@@ -60,8 +61,8 @@ class Exchange {
     ++posted_;
   }
 
-  void post_receive(Context context, Tag tag, Buffer buffer) {
-    endpoint_.post_receive(context, peer_, tag, buffer);
+  void post_receive(Context context, const Filter& filter, const Buffer& buffer) {
+    endpoint_.post_receive(context, peer_, filter, buffer);
     ++posted_;
   }
 
@@ -88,10 +89,13 @@ class Exchange {
   Endpoint& endpoint_;
   Peer peer_;
   std::size_t size_;
-  std::size_t stride_;
   bool verify_;
   Pattern pattern_;
   Memory memory_;
+  // Made once. Passing on a struct whose fields were only just stored stalls the CPU for longer than
+  // all the rest of this program's work on a message.
+  std::vector<Buffer> slots_;
+  ConstBuffer first_slot_;
   std::size_t posted_ = 0;
   std::uint32_t empty_polls_ = 0;
   std::array<Completion, 128> completions_;

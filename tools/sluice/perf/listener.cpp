@@ -38,13 +38,13 @@ class Service {
 
  private:
   void expect(std::size_t slot) {
-    exchange_.post_receive(Context{next_sequence_++ * max_window + slot}, data_tag, exchange_.slot(slot));
+    exchange_.post_receive(Context{next_sequence_++ * max_window + slot}, data_, exchange_.slot(slot));
   }
 
   void completed(const Completion& completion) {
     const std::uint64_t sequence = static_cast<std::uint64_t>(completion.context) / max_window;
     const std::size_t slot = static_cast<std::uint64_t>(completion.context) % max_window;
-    const Buffer message = exchange_.slot(slot);
+    const Buffer& message = exchange_.slot(slot);
     if (completion.kind == Completion::Kind::send) {
       --echoes_in_flight_;
     } else if (completion.status.immediate) [[unlikely]] {
@@ -58,7 +58,7 @@ class Service {
   }
 
   // Whether the slot is free again.
-  bool send_back(Context context, ConstBuffer message) {
+  bool send_back(Context context, const Buffer& message) {
     if (exchange_.small()) {
       exchange_.send(data_tag, message);
       return true;
@@ -73,6 +73,7 @@ class Service {
     told_ = tally_.messages;
   }
 
+  Filter data_ = data_tag;
   bool echo_;
   std::size_t slots_;
   std::uint64_t messages_per_tally_;
