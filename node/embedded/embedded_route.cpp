@@ -2,20 +2,15 @@
 
 #include <sys/mman.h>
 
-#include <bit>
 #include <optional>
 
 #include "core/error.hpp"
-#include "core/slot_table.hpp"
 #include "dataplane/engine.hpp"
+#include "node/embedded/coalescer.hpp"
 #include "node/embedded/lookup_port.hpp"
 
 namespace sluice::node {
 namespace {
-
-// Records that follow each other more closely than this wait for company. It is about what a frame
-// of their own would cost.
-constexpr Duration close_succession = std::chrono::microseconds(4);
 
 std::vector<hw::Driver*> drivers_of(const hw::Rails& rails) {
   std::vector<hw::Driver*> drivers;
@@ -59,8 +54,9 @@ class EmbeddedRoute final : public HomeRoute {
 
   void commit(ChannelId channel, std::size_t size) override {
     engine_.commit(channel, size);
-    // The clock is read ever more rarely in a run of records.
-    if (!polling_ && (channel != last_channel_ || std::has_single_bit(++held_))) consider_flush(channel);
+    if (polling_ || !coalescer_.add(channel, size)) return;
+    engine_.flush(clock_());
+    coalescer_.sent();
   }
 
   Sink open_sink(ChannelId channel, Buffer buffer, Cookie cookie) override {
@@ -75,8 +71,9 @@ class EmbeddedRoute final : public HomeRoute {
 
   std::size_t poll() override {
     const Instant now = clock_();
-    ++pass_;
-    last_channel_ = {};
+    // Before the engine looks for frames, which may cost a system call.
+    if (coalescer_.holding()) engine_.flush(now);
+    coalescer_.polled(now);
     polling_ = true;
     std::size_t work = engine_.poll(now);
     if (!engine_.questions().empty()) [[unlikely]] {
@@ -132,18 +129,6 @@ class EmbeddedRoute final : public HomeRoute {
   }
 
  private:
-  // A channel's first record since the last poll leaves at once, and so do records that come slowly.
-  void consider_flush(ChannelId channel) {
-    if (index_of(channel) >= pass_of_.size()) pass_of_.resize(index_of(channel) + 1);
-    const bool first = std::exchange(pass_of_[index_of(channel)], pass_) != pass_;
-    if (std::exchange(last_channel_, channel) != channel && !first && !std::has_single_bit(++held_)) return;
-    const Instant now = clock_();
-    if (!first && now - flushed_ < close_succession * held_) return;
-    engine_.flush(now);
-    flushed_ = clock_();
-    held_ = 0;
-  }
-
   // Carries questions to the handshaker and its decisions back, until neither has more to say.
   std::size_t negotiate(Instant now) {
     std::size_t work = 0;
@@ -174,11 +159,7 @@ class EmbeddedRoute final : public HomeRoute {
   std::optional<LookupPort> lookup_port_;
 
   bool polling_ = false;  // the engine sends at the end of its pass, and must not in the middle
-  ChannelId last_channel_{};
-  std::uint32_t held_ = 0;  // records since the last flush
-  Instant flushed_{};       // when that ended
-  std::uint64_t pass_ = 1;
-  std::vector<std::uint64_t> pass_of_;  // by channel: the pass after which it last had a record
+  Coalescer coalescer_{clock_};
 };
 
 }  // namespace

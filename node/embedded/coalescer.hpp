@@ -1,0 +1,82 @@
+// Decides when records that are committed between two polls should leave, and when they should wait for
+// company. Whatever waits leaves at the next poll.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "core/channel.hpp"
+#include "core/slot_table.hpp"
+#include "core/time.hpp"
+
+namespace sluice::node {
+
+class Coalescer {
+ public:
+  explicit Coalescer(Instant (*clock)()) : clock_(clock) {}
+
+  // Counts a record. True if the caller should send now, and then call `sent`.
+  [[nodiscard]] bool add(ChannelId channel, std::size_t size) {
+    ++records_;
+    ++held_;
+    held_bytes_ += size;
+    if (channel != channel_ && switch_to(channel)) return !expects_burst();
+    // The clock is read ever more rarely in a run of records.
+    return held_bytes_ >= enough_bytes || (std::has_single_bit(held_) && clock_() - since_ > close * held_);
+  }
+
+  [[nodiscard]] bool holding() const { return held_ != 0; }
+
+  void sent() {
+    held_ = held_bytes_ = 0;
+    since_ = clock_();
+  }
+
+  void polled(Instant now) {
+    if (records_ == 0) return;
+    bursts_ = records_ >= burst_records && channel_ == burst_channel_ ? bursts_ + 1 : 0;
+    burst_channel_ = std::exchange(channel_, {});
+    records_ = held_ = held_bytes_ = 0;
+    since_ = now;
+    ++pass_;
+  }
+
+ private:
+  // Records that follow each other more closely than this wait. It is about what a frame of their own costs.
+  static constexpr Duration close = std::chrono::microseconds(4);
+  // This much is worth its system call, and the receiver can work on it meanwhile.
+  static constexpr std::size_t enough_bytes = 24 << 10;
+
+  static constexpr std::uint64_t burst_records = 8;
+  static constexpr std::uint64_t bursts_to_trust = 2;
+  static constexpr Duration burst_gap = std::chrono::microseconds(100);
+
+  // Whether this is the channel's first record since the last poll.
+  bool switch_to(ChannelId channel) {
+    channel_ = channel;
+    if (index_of(channel) >= pass_of_.size()) pass_of_.resize(index_of(channel) + 1);
+    return std::exchange(pass_of_[index_of(channel)], pass_) != pass_;
+  }
+
+  // A first record leaves at once, unless its channel has just carried one burst after another.
+  bool expects_burst() {
+    if (bursts_ < bursts_to_trust || channel_ != burst_channel_) return false;
+    const Instant now = clock_();
+    return now - std::exchange(since_, now) < burst_gap;
+  }
+
+  Instant (*clock_)();
+  ChannelId channel_{};        // of the last record
+  std::uint64_t records_ = 0;  // since the last poll
+  std::uint64_t held_ = 0;
+  std::uint64_t held_bytes_ = 0;
+  Instant since_{};
+  ChannelId burst_channel_{};
+  std::uint64_t bursts_ = 0;
+  std::uint64_t pass_ = 1;
+  std::vector<std::uint64_t> pass_of_;  // by channel: the pass after which it last had a record
+};
+
+}  // namespace sluice::node
