@@ -55,8 +55,10 @@ class Session final : private Assisted {
     return work;
   }
 
-  // A pass found nothing. Returns how long that has been so, or zero if it did not look.
-  Duration idle() { return idler_.due() ? yield() : Duration::zero(); }
+  // A pass found nothing, and the call is about to return.
+  void idle() {
+    if (idler_.due_between_calls()) yield();
+  }
 
   // A sender that never polls must still send what is held back, and hear that it should slow down.
   void sent(std::size_t size) {
@@ -70,7 +72,7 @@ class Session final : private Assisted {
     while (!done()) {
       const std::size_t work = progress();
       if (done()) break;
-      const Duration idle_for = work == 0 ? idle() : Duration::zero();
+      const Duration idle_for = work == 0 && idler_.due() ? yield() : Duration::zero();
       if (attention_.load(std::memory_order_relaxed) != Attention::given) attend();
       if (limit != never && (limit == Deadline::min() || Clock::now() >= limit)) return done();
       if (idle_for > spin_before_sleep && !done()) {

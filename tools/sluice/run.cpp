@@ -38,6 +38,8 @@ constexpr Setting selection[] = {
 constexpr Setting defaults[] = {
     // Debian turns off osc/pt2pt, which is how Open MPI 4 runs windows on messages.
     {"OMPI_MCA_osc", "^ucx"},
+    // Sluice yields a shared core itself, and far less often than Open MPI, which would after every poll.
+    {"OMPI_MCA_mpi_yield_when_idle", "0"},
     // MPICH would keep the traffic within a host to itself.
     {"MPIR_CVAR_NOLOCAL", "1"},
 };
