@@ -10,9 +10,11 @@ bool plausible(const RecordHeader& header) {
   return header.size >= sizeof header && header.size <= max_record_size;
 }
 
-bool take_envelope(RecordHeader header, Bytes& body, Envelope& envelope) {
-  envelope.lane = header.lane;
-  envelope.has_immediate = (header.kind_and_flags & record_flag::immediate) != 0;
+Envelope envelope_of(RecordHeader header) {
+  return {.lane = header.lane, .has_immediate = (header.kind_and_flags & record_flag::immediate) != 0};
+}
+
+[[gnu::always_inline]] inline bool take_labels(Bytes& body, Envelope& envelope) {
   return take(body, envelope.tag) && (!envelope.has_immediate || take(body, envelope.immediate));
 }
 
@@ -77,11 +79,16 @@ Errc Inlet::resume(Link& link, Bytes& bytes) {
 }
 
 [[gnu::always_inline]] inline Errc Inlet::dispatch(Remote& peer, RecordHeader header, Bytes body) {
-  if ((header.kind_and_flags & record_flag::kind_mask) != raw(RecordKind::message)) [[unlikely]] {
+  Envelope envelope = envelope_of(header);
+  if (header.kind() == RecordKind::again) {
+    envelope.tag = peer.received.tag;
+    envelope.immediate = peer.received.immediate;
+  } else if (header.kind() == RecordKind::message) {
+    if (!take_labels(body, envelope)) return Errc::protocol_violation;
+    peer.received = {envelope.tag, envelope.immediate};
+  } else {
     return control(peer, header, body);
   }
-  Envelope envelope;
-  if (!take_envelope(header, body, envelope)) return Errc::protocol_violation;
   envelope.size = body.size();
   ++way_.traffic.messages_received;
   way_.traffic.bytes_received += body.size();
@@ -89,9 +96,9 @@ Errc Inlet::resume(Link& link, Bytes& bytes) {
 }
 
 Errc Inlet::announcement(Remote& peer, RecordHeader header, Bytes body) {
-  Envelope envelope;
+  Envelope envelope = envelope_of(header);
   Announcement announced;
-  if (!take_envelope(header, body, envelope) || !take(body, announced)) return Errc::protocol_violation;
+  if (!take_labels(body, envelope) || !take(body, announced)) return Errc::protocol_violation;
   const Ticket send = announced.send;
   const bool receipt = (header.kind_and_flags & record_flag::receipt) != 0;
   envelope.size = announced.size;
@@ -113,7 +120,7 @@ Errc Inlet::announcement(Remote& peer, RecordHeader header, Bytes body) {
 
 [[gnu::noinline]] Errc Inlet::control(Remote& peer, RecordHeader header, Bytes body) {
   if (peer.replies.size() > max_unread_replies) return Errc::limit_exceeded;
-  switch (static_cast<RecordKind>(header.kind_and_flags & record_flag::kind_mask)) {
+  switch (header.kind()) {
     case RecordKind::announce:
       return announcement(peer, header, body);
     case RecordKind::pull:

@@ -17,6 +17,7 @@ enum class RecordKind : std::uint8_t {
   withdraw,
   abandon,
   throttle,
+  again,  // payload: a message with the tag, and any immediate word, of the channel's last `message`
 };
 
 namespace record_flag {
@@ -29,6 +30,10 @@ struct [[gnu::packed]] RecordHeader {
   std::uint8_t kind_and_flags = 0;
   Lane lane{};
   std::uint16_t size = 0;  // counting this header
+
+  [[nodiscard]] RecordKind kind() const {
+    return static_cast<RecordKind>(kind_and_flags & record_flag::kind_mask);
+  }
 };
 
 struct [[gnu::packed]] Announcement {
@@ -79,6 +84,12 @@ struct [[gnu::packed]] Throttle {
 };
 
 }  // namespace record
+
+// What `again` repeats. Both ends of a channel start with zeros.
+struct Precedent {
+  Tag tag{};
+  std::uint64_t immediate = 0;
+};
 
 // What a message says of itself.
 struct Envelope {

@@ -56,6 +56,8 @@ struct Remote : Hook {
   // Each side sends everything on one channel: two differ only if both sides opened one at once.
   Port out;
   Port in;
+  Precedent sent;
+  Precedent received;
 
   Peer handle{};
   Phase phase = Phase::live;

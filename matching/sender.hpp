@@ -13,12 +13,18 @@ class Sender {
   // Writes a whole message to the peer's channel. False if there is no room.
   static bool write_message(Remote& peer, Tag tag, const ConstBuffer& payload, Lane lane,
                             const std::optional<std::uint64_t>& immediate) {
-    const std::size_t size = prefix_size(immediate) + payload.size();
+    const bool again = tag == peer.sent.tag && immediate.value_or(0) == peer.sent.immediate;
+    const std::size_t size = (again ? sizeof(RecordHeader) : prefix_size(immediate)) + payload.size();
     Way& way = *peer.out.way;
-    std::byte* const room = way.route->reserve(peer.out.channel, size);
+    std::byte* room = way.route->reserve(peer.out.channel, size);
     if (room == nullptr) return false;
-    copy({write_prefix(room, raw(RecordKind::message), size, tag, lane, immediate), payload.size()}, payload,
-         payload.size());
+    if (again) {
+      room = write_header(room, raw(RecordKind::again), size, lane, immediate);
+    } else {
+      room = write_prefix(room, raw(RecordKind::message), size, tag, lane, immediate);
+      peer.sent = {tag, immediate.value_or(0)};
+    }
+    copy({room, payload.size()}, payload, payload.size());
     way.route->commit(peer.out.channel, size);
     ++way.traffic.messages_sent;
     way.traffic.bytes_sent += payload.size();
@@ -46,10 +52,15 @@ class Sender {
     return sizeof(RecordHeader) + sizeof(Tag) + (immediate ? sizeof *immediate : 0);
   }
 
+  static std::byte* write_header(std::byte* to, std::uint8_t kind_and_flags, std::size_t size, Lane lane,
+                                 const std::optional<std::uint64_t>& immediate) {
+    if (immediate) kind_and_flags |= record_flag::immediate;
+    return store(to, RecordHeader{kind_and_flags, lane, static_cast<std::uint16_t>(size)});
+  }
+
   static std::byte* write_prefix(std::byte* to, std::uint8_t kind_and_flags, std::size_t size, Tag tag,
                                  Lane lane, const std::optional<std::uint64_t>& immediate) {
-    if (immediate) kind_and_flags |= record_flag::immediate;
-    to = store(store(to, RecordHeader{kind_and_flags, lane, static_cast<std::uint16_t>(size)}), tag);
+    to = store(write_header(to, kind_and_flags, size, lane, immediate), tag);
     return immediate ? store(to, *immediate) : to;
   }
 

@@ -83,6 +83,18 @@ TEST_P(Messages, MatchByTagMaskLaneAndSourceInOrder) {
   EXPECT_EQ(take(any_peer, {Tag{}, 0, Lane{1}}), 0);
 }
 
+TEST_P(Messages, KeepTheirOwnTagAndImmediateWordInARunOfSimilarOnes) {
+  const std::array<std::optional<std::uint64_t>, 3> words{std::nullopt, 0, 7};
+  for (std::size_t step = 0; step < 36 * 2; ++step) {
+    const std::size_t choice = step % 2 == 0 ? step / 12 : step / 2 % 6;  // every pair, in both orders
+    const Tag tag{choice % 2};
+    ASSERT_TRUE(a.send(to_b, tag, {}, {.immediate = words[choice / 2]}).wait().ok());
+    Request receive = b.receive(to_a, any_tag, {});
+    ASSERT_EQ(finish(receive, a).tag, tag);
+    ASSERT_EQ(receive.wait().immediate, words[choice / 2]);
+  }
+}
+
 TEST_P(Messages, ATruncatedOneReportsItsLengthAndSparesWhatFollows) {
   for (const std::size_t size : {std::size_t{100}, std::size_t{10'000}, large}) {
     for (const std::size_t room : {std::size_t{0}, std::size_t{7}, size - 1}) {

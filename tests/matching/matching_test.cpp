@@ -168,7 +168,7 @@ TEST(Records, NonsenseEndsEveryOperationExactlyOnce) {
       std::array<std::uint64_t, 4> body{};
       for (std::uint64_t& word : body) word = words[dice.below(words.size())];
       std::vector<std::byte> stream;
-      append(stream, static_cast<std::uint8_t>((1 + dice.below(7)) | dice.below(4) << 6U), body);
+      append(stream, static_cast<std::uint8_t>((1 + dice.below(8)) | dice.below(4) << 6U), body);
       listener.hear(stream);
     }
     listener.exchange.close();
