@@ -3,6 +3,7 @@
 #include <rte_dev.h>
 #include <rte_ethdev.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <set>
 #include <thread>
@@ -107,7 +108,8 @@ void Port::open() {
     }
     start();
   } catch (...) {
-    close();
+ socket_ = newcomer(sockets, sockets_of(family));
+ close();
     throw;
   }
 }
@@ -122,8 +124,13 @@ Port::~Port() {
   close();
 }
 
-std::shared_lock<std::shared_mutex> Port::pass_gate() const {
-  return gate_ != nullptr ? std::shared_lock(*gate_) : std::shared_lock<std::shared_mutex>();
+Port::Pass Port::pass_gate() const { return gate_ != nullptr ? Pass(*gate_) : Pass(); }
+
+// Nothing if the port may not be used just now.
+std::optional<Port::Pass> Port::try_to_pass() const {
+  if (gate_ == nullptr) return Pass();
+  Pass pass(*gate_, std::try_to_lock);
+  return pass && started_ ? std::optional(std::move(pass)) : std::nullopt;
 }
 
 void Port::probe() {
@@ -188,6 +195,7 @@ void Port::start() {
   // Starting a port sets its interface's mode, which others may rely on.
   if (config_.promiscuous) rte_eth_promiscuous_enable(id_);
   const int result = rte_eth_dev_start(id_);
+  started_ = result == 0;
   if (!memif_ || !memif_->is_client()) {
     check(result, "start", config_.kind);
   } else if (result < 0) {
@@ -204,6 +212,8 @@ void Port::close() {
   if (id_ != no_port && !remove_port(std::exchange(id_, no_port))) {
     log::info("dpdk:{} did not close cleanly: {}", config_.device, Control::complaint(EIO));
   }
+  // af_xdp leaves its socket open, which would keep the queue from the next rail.
+  if (config_.kind == DeviceKind::af_xdp && sockets_of(AF_XDP).contains(socket_)) ::close(socket_);
   pool_.reset();
   memif_.reset();
 }
@@ -211,9 +221,9 @@ void Port::close() {
 std::span<const Bytes> Port::receive() {
   if (received_ != 0)
     rte_pktmbuf_free_bulk(arrivals_.data(), static_cast<unsigned>(std::exchange(received_, 0)));
-  if (gate_ != nullptr && !gate_->try_lock_shared()) return {};
+  const auto pass = try_to_pass();
+  if (!pass) return {};
   received_ = rte_eth_rx_burst(id_, 0, arrivals_.data(), burst);
-  if (gate_ != nullptr) gate_->unlock_shared();
   // Of a packet that overflowed its buffer this is only the start, which will not parse.
   std::transform(arrivals_.begin(), arrivals_.begin() + received_, arrived_bytes_.begin(), bytes_of);
   return {arrived_bytes_.data(), received_};
@@ -263,10 +273,9 @@ std::size_t Port::hand_to_rings(PacketRings& rings) {
 }
 
 std::size_t Port::hand_to_device(std::size_t first, std::size_t count) {
-  if (count == 0 || (gate_ != nullptr && !gate_->try_lock_shared())) return 0;
-  const std::size_t taken = rte_eth_tx_burst(id_, 0, &queue_[first], static_cast<std::uint16_t>(count));
-  if (gate_ != nullptr) gate_->unlock_shared();
-  return taken;
+  if (count == 0) return 0;
+  const auto pass = try_to_pass();
+  return pass ? rte_eth_tx_burst(id_, 0, &queue_[first], static_cast<std::uint16_t>(count)) : 0;
 }
 
 void Port::tend(Instant now) {
@@ -287,8 +296,9 @@ void Port::redial(Instant now) {
   if (!pass || rte_eth_link_get_nowait(id_, &link) != 0) return;
   if (link.link_status == RTE_ETH_LINK_UP) {
     redial_at_ = now;
-  } else if (now >= redial_at_ && rte_eth_dev_stop(id_) == 0 && rte_eth_dev_start(id_) == 0) {
-    redial_at_ = now + memif_handshake_time;
+  } else if (now >= redial_at_ && rte_eth_dev_stop(id_) == 0) {
+    started_ = rte_eth_dev_start(id_) == 0;
+    if (started_) redial_at_ = now + memif_handshake_time;
   }
 }
 

@@ -69,6 +69,8 @@ class Port {
   void tend(Instant now);
 
  private:
+  using Pass = std::shared_lock<std::shared_mutex>;
+
   static constexpr std::uint16_t no_port = 0xffff;
 
   void open();
@@ -80,7 +82,8 @@ class Port {
   void queue(rte_mbuf* packet, std::size_t size);
   std::size_t hand_to_rings(PacketRings& rings);
   std::size_t hand_to_device(std::size_t first, std::size_t count);
-  [[nodiscard]] std::shared_lock<std::shared_mutex> pass_gate() const;
+  [[nodiscard]] Pass pass_gate() const;
+  [[nodiscard]] std::optional<Pass> try_to_pass() const;
 
   PortConfig config_;
   RailCounters& counters_;
@@ -93,6 +96,7 @@ class Port {
   int socket_ = -1;                    // DPDK's
   std::shared_mutex* gate_ = nullptr;  // memif's
   std::optional<Memif> memif_;
+  bool started_ = false;  // a memif client is not, until its server answers
   Instant redial_at_{};
   Pool pool_{nullptr, nullptr};
   RingShape shape_;

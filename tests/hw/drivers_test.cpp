@@ -136,6 +136,8 @@ TEST_P(Conformance, CarriesEverySizeAndBurstWholeAndClosesQuietly) {
   });
   const Outcome outcome = echo.stop();
   EXPECT_TRUE(outcome.ok()) << outcome;
+  EXPECT_EQ(occurrences(outcome.err, "\n"), occurrences(outcome.err, "waiting for its memif server"))
+      << outcome;
   EXPECT_THAT(b().run({"ip", "link", "show", "wire"}), Not(HasSubstr("xdp")));
 }
 
@@ -268,7 +270,7 @@ TEST_F(Wire, AnyDpdkDeviceStringWorks) {
   });
 }
 
-TEST_F(Wire, DpdkLeavesNoFileAndKeepsTheCallersAffinity) {
+TEST_F(Wire, DpdkReopensLeavesNoFileAndKeepsTheCallersAffinity) {
   on(a(), [] {
     const std::array places{"/run", "/dev/shm", "/dev/hugepages"};
     for (const char* place : places) mount("tmpfs", place, "tmpfs", 0, nullptr);  // the child's own
@@ -287,7 +289,7 @@ TEST_F(Wire, DpdkLeavesNoFileAndKeepsTheCallersAffinity) {
     cpu_set_t before;
     cpu_set_t after;
     sched_getaffinity(0, sizeof before, &before);
-    for (const char* spec : {"dpdk:wire", af_xdp_b, memif_server, memif_server}) {
+    for (const char* spec : {"dpdk:wire", "dpdk:wire", af_xdp_b, af_xdp_b, memif_server, memif_server}) {
       const auto rail = open_rail(spec);
       EXPECT_EQ(files(), files_before) << spec;  // while it is open, so a kill leaves none either
     }
