@@ -17,7 +17,7 @@ namespace sluice::hw::udp {
 class Sender {
   static constexpr std::size_t most_bytes_per_run = 65507;  // what fits an IPv4 packet
   static constexpr std::size_t most_frames_per_run = 64;    // the limit before Linux 6.9
-  static constexpr std::size_t runs_per_burst = 2;          // more would fall out of the cache
+  static constexpr std::size_t runs_per_burst = 4;          // more would keep arriving frames waiting
   static constexpr std::size_t most_frames = runs_per_burst * most_frames_per_run;
 
  public:
