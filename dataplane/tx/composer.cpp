@@ -11,6 +11,13 @@ namespace {
 // A push yields to the next after this much, so that a huge one delays others only so long.
 constexpr std::uint64_t push_quantum = 1 << 20;
 
+// The next frame's bytes then arrive in the cache while this one's checksum is computed.
+void prefetch(Bytes bytes, std::size_t most) {
+  constexpr std::size_t cache_line = 64;
+  for (std::size_t at = 0; at < std::min(bytes.size(), most); at += cache_line)
+    __builtin_prefetch(&bytes[at]);
+}
+
 // Probes after the first are small, so that they pass a hop which drops large frames.
 std::uint32_t frame_size(const Path& path) {
   return path.probe_due && path.probes > 1 ? hw::min_frame_size : path.frame_limit.bytes();
@@ -159,12 +166,13 @@ std::size_t Composer::write_bulk(std::uint32_t index, std::uint64_t offset, std:
   const Push& push = state_.pushes.at(index);
   const chunk::Bulk header{index_of(state_.channels.at(push.channel).remote), push.sink,
                            push.sink_offset + offset};
-  std::memcpy(frame_.add(header, size).data(), push.bytes.data() + offset, size);
   remember({Content::Kind::bulk, static_cast<std::uint16_t>(size), raw(state_.pushes.id_at(index)), offset});
+  std::memcpy(frame_.add(header, size).data(), push.bytes.data() + offset, size);
+  prefetch(push.bytes.subspan(offset + size), size);
   return size;
 }
 
-void Composer::remember(const Content& content) {
+[[gnu::always_inline]] inline void Composer::remember(const Content& content) {
   if (path_.in_flight.empty()) path_.quiet_since = now_;
   const auto entry = state_.sent.emplace(content, path_.next_number, now_);
   path_.in_flight.push_back(state_.sent, index_of(entry.id));
@@ -180,9 +188,9 @@ void Composer::seal() {
     path_.probe_due = false;
   }
   fragment_.remote = path_.remote;
-  fragment_.size = frame_.seal({.flags = ack_now_ ? frame_flag::ack_now : std::uint8_t{0},
-                                .connection = connection_.remote_id,
-                                .number = path_.next_number++});
+  fragment_.size = frame_.finish({.flags = ack_now_ ? frame_flag::ack_now : std::uint8_t{0},
+                                  .connection = connection_.remote_id,
+                                  .number = path_.next_number++});
 }
 
 }  // namespace sluice::dataplane

@@ -25,10 +25,13 @@ std::size_t Transmitter::fill_burst(Rail& rail, Instant now) {
       Composer composer(state_, state_.connections.at(index), burst[used], now);
       if (!composer.compose()) break;
       if (composer.repeats_data()) rail.counters.retransmitted_frames.add();
+      // One frame behind, so that the CPU works this out while it is still copying into the newest.
+      if (used != 0) add_checksum({burst[used - 1].data, burst[used - 1].size});
     }
     if (used == burst.size()) state_.wake(index);
     recovery_.set_timer(index);
   }
+  if (used != 0) add_checksum({burst[used - 1].data, burst[used - 1].size});
   hand_over(rail, burst.first(used));
   return used;
 }

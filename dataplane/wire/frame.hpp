@@ -12,6 +12,10 @@ namespace sluice::dataplane {
 
 std::uint32_t crc32c(Bytes bytes);
 
+inline void add_checksum(MutableBytes frame) {
+  store(frame.data(), crc32c(frame.subspan(sizeof FrameHeader::checksum)));
+}
+
 class FrameWriter {
  public:
   explicit FrameWriter(MutableBytes frame)
@@ -45,8 +49,12 @@ class FrameWriter {
 
   // Returns the frame's size.
   std::uint32_t seal(const FrameHeader& header) {
+    add_checksum({begin_, finish(header)});
+    return size();
+  }
+  // The same, but the caller must still `add_checksum`.
+  std::uint32_t finish(const FrameHeader& header) {
     store(begin_, header);
-    store(begin_, crc32c({begin_ + sizeof header.checksum, next_}));
     return size();
   }
 
