@@ -108,8 +108,8 @@ void Port::open() {
     }
     start();
   } catch (...) {
- socket_ = newcomer(sockets, sockets_of(family));
- close();
+    socket_ = newcomer(sockets, sockets_of(family));
+    close();
     throw;
   }
 }
