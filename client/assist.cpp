@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -62,7 +63,15 @@ Assist& Assist::of_process() {
   return (current.compare_exchange_strong(seen, fresh.get()) ? fresh.release() : seen)->assist;
 }
 
-Assist::Assist() = default;
+Assist::Assist() : alarm_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) {
+  if (!alarm_) fail_system("make a timerfd");
+}
+
+// This also clears an alarm that has rung.
+void Assist::set_alarm(Instant when) const {
+  const itimerspec setting{.it_value = when == never ? timespec{} : to_timespec(when.time_since_epoch())};
+  timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+}
 
 void Assist::add(Assisted& endpoint) {
   const std::lock_guard ordered(membership_);
@@ -98,27 +107,34 @@ void Assist::remove(Assisted& endpoint) {
 void Assist::run() {
   prctl(PR_SET_NAME, "sluice-assist");
   ask_for_prompt_wakeups();
-  std::array<pollfd, 2> sources{{{bell_.descriptor(), POLLIN, 0}, {watcher_.descriptor(), POLLIN, 0}}};
+  std::array<pollfd, 3> sources{
+      {{bell_.descriptor(), POLLIN}, {watcher_.descriptor(), POLLIN}, {alarm_.get(), POLLIN}}};
   for (;;) {
     if (sources[0].revents != 0) bell_.lower();
-    Instant wake = never;
-    {
-      const std::lock_guard guard(mutex_);
-      if (wards_.empty()) return;
-      std::span<const epoll_event> ready;
-      if (sources[1].revents != 0) ready = watcher_.wait({});
-      const Instant now = Clock::now();
-      for (Ward& ward : wards_) {
-        const auto key = reinterpret_cast<std::uintptr_t>(ward.endpoint);
-        visit(ward, now, std::any_of(ready.begin(), ready.end(), [&](const epoll_event& event) {
-                return event.data.u64 == key;
-              }));
-        wake = std::min(wake, ward.due);
-      }
-    }
-    const timespec length = to_timespec(std::max(wake, Instant{}) - Clock::now());
+    std::unique_lock guard(mutex_);
+    if (wards_.empty()) return;
+    const Instant wake =
+        visit_all(sources[1].revents != 0 ? watcher_.wait({}) : std::span<const epoll_event>());
+    guard.unlock();
+    const timespec length = to_timespec(wake - Clock::now());
     ppoll(sources.data(), sources.size(), wake == never ? nullptr : &length, nullptr);
   }
+}
+
+Instant Assist::visit_all(std::span<const epoll_event> ready) {
+  const Instant now = Clock::now();
+  Instant wake = never;
+  Instant alarm = never;
+  std::size_t attended = 0;
+  for (Ward& ward : wards_) {
+    const auto its = [&](const epoll_event& event) { return event.data.u64 == ward.key(); };
+    visit(ward, now, std::any_of(ready.begin(), ready.end(), its));
+    Instant& earliest = ward.standing_in ? wake : alarm;
+    earliest = std::min(earliest, ward.due);
+    attended += ward.standing_in ? 0 : 1;
+  }
+  if (attended_.exchange(attended, std::memory_order_relaxed) != 0 || attended != 0) set_alarm(alarm);
+  return wake;
 }
 
 void Assist::visit(Ward& ward, Instant now, bool rung) {
@@ -139,7 +155,7 @@ void Assist::watch(Ward& ward) {
   for (const int descriptor : ward.descriptors) watcher_.remove(descriptor);
   ward.descriptors.clear();
   for (const int descriptor : wanted_) {
-    if (watcher_.add(descriptor, reinterpret_cast<std::uintptr_t>(ward.endpoint))) {
+    if (watcher_.add(descriptor, ward.key())) {
       ward.descriptors.push_back(descriptor);
     } else {
       ward.due = std::min(ward.due, Clock::now() + unwatched_interval);

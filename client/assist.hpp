@@ -40,23 +40,36 @@ class Assist {
   void remove(Assisted& endpoint);
   void ring() const { bell_.raise(); }
 
+  // An endpoint that is being called need not be asked before `when`. Putting the alarm off costs a tenth
+  // of what a wake-up would. There is one alarm, so this does nothing while several endpoints are in use.
+  void postpone(Instant when) const {
+    if (attended_.load(std::memory_order_relaxed) == 1) set_alarm(when);
+  }
+
  private:
   struct Ward {
     Assisted* endpoint;
     bool standing_in = false;
     Instant due{};
     std::vector<int> descriptors;  // being watched
+
+    [[nodiscard]] std::uint64_t key() const { return reinterpret_cast<std::uintptr_t>(endpoint); }
   };
 
   Assist();
 
   void run();
+  void set_alarm(Instant when) const;
+  // Returns when those that it stands in for need it again.
+  Instant visit_all(std::span<const epoll_event> ready);
   void visit(Ward& ward, Instant now, bool rung);
   void watch(Ward& ward);
 
   std::mutex membership_;  // orders starting and joining the thread
   std::thread thread_;
   Signal bell_;
+  Fd alarm_;                              // a timerfd, for the endpoints that the application drives
+  std::atomic<std::size_t> attended_{0};  // how many those are; relaxed, since it orders nothing
 
   std::mutex mutex_;  // guards the rest
   ipc::Watcher watcher_;

@@ -13,12 +13,13 @@ namespace {
 
 using std::chrono::microseconds;
 
-// The assist stands in after two of these at most, which with the timer's slack is under a millisecond.
-constexpr Duration question_interval = microseconds(420);
-// Where processes outnumber cores, each wake-up is taken from another's work.
-constexpr Duration crowded_question_interval = microseconds(8000);
-
+// An application that polls tends this often. When it has not for longer, the assist asks for a sign of
+// life, and stands in if none comes: all within a millisecond.
 constexpr Duration tend_interval = microseconds(400);
+constexpr Duration ask_after = microseconds(650);
+constexpr Duration time_to_answer = microseconds(250);
+// Where processes outnumber cores, each wake-up is taken from another's work.
+constexpr int crowded_patience = 12;
 
 // Standing in, the assist waits this long for more work, and then sleeps; or works this long, and then
 // sees to other endpoints.
@@ -38,7 +39,6 @@ Session::Session(const Settings& settings)
 }
 
 std::size_t Session::tend(Instant now) {
-  tended_ = now;
   exchange_.tend(now);
   std::size_t work = routes_->tend();
   const Errc failure = routes_->home().failure();
@@ -48,10 +48,17 @@ std::size_t Session::tend(Instant now) {
   return work;
 }
 
-void Session::attend() {
-  if (std::exchange(keep_away_, false) || !routes_) return;
+std::size_t Session::attend() {
+  if (std::exchange(keep_away_, false) || !routes_) return 0;
   if (attention_.exchange(Attention::given, std::memory_order_relaxed) == Attention::replaced) assist_.ring();
-  tend(Clock::now());
+  const Instant now = Clock::now();
+  tended_.store(now, std::memory_order_relaxed);
+  if (!idler_.core_is_crowded()) assist_.postpone(now + ask_after);
+  return tend(now);
+}
+
+std::size_t Session::tend_if_due(Instant now) {
+  return now - tended_.load(std::memory_order_relaxed) >= tend_interval ? attend() : 0;
 }
 
 void Session::hand_over() {
@@ -63,13 +70,17 @@ bool Session::relieved() const { return attention_.load(std::memory_order_relaxe
 std::optional<Instant> Session::attended(Instant now) {
   Attention seen = attention_.load(std::memory_order_relaxed);
   if (seen == Attention::handed || seen == Attention::replaced) return std::nullopt;
-  if (now < next_question_) return next_question_;
+  const int patience = crowded_.load(std::memory_order_relaxed) ? crowded_patience : 1;
+  const Instant ask_at = tended_.load(std::memory_order_relaxed) + patience * ask_after;
+  if (now < ask_at) return ask_at;
+  if (seen == Attention::given) {
+    attention_.compare_exchange_strong(seen, Attention::asked, std::memory_order_relaxed);
+    answer_by_ = now + patience * time_to_answer;
+  }
+  if (now < answer_by_) return answer_by_;
   // A thread that waits for the core is there, however long that takes.
-  if (seen == Attention::asked && yielding_.load(std::memory_order_relaxed) == 0) return std::nullopt;
-  if (!attention_.compare_exchange_strong(seen, Attention::asked, std::memory_order_relaxed)) return now;
-  next_question_ =
-      now + (crowded_.load(std::memory_order_relaxed) ? crowded_question_interval : question_interval);
-  return next_question_;
+  if (yielding_.load(std::memory_order_relaxed) != 0) return now + patience * ask_after;
+  return std::nullopt;
 }
 
 std::optional<Instant> Session::stand_in(std::vector<int>& descriptors) {
@@ -82,7 +93,7 @@ std::optional<Instant> Session::stand_in(std::vector<int>& descriptors) {
     Instant now = began;
     Instant busy_until = tend(now) != 0 ? now + stand_in_spin : now;
     while (now < busy_until && now - began < stand_in_turn && !(watched_ && exchange_.events() != events)) {
-      const bool worked = progress() != 0;
+      const bool worked = pass() != 0;
       now = Clock::now();
       if (worked) busy_until = now + stand_in_spin;
     }
@@ -109,13 +120,15 @@ Duration Session::yield() {
   Idler idler = idler_;
   yielding_.fetch_add(1, std::memory_order_relaxed);
   release();
+  const Instant before = Clock::now();
   const Duration idle_for = idler.yield();
   lock_.lock();
   yielding_.fetch_sub(1, std::memory_order_relaxed);
   idler_ = idler;
   crowded_.store(idler.core_is_crowded(), std::memory_order_relaxed);
   const Instant now = Clock::now();
-  return routes_ && now - tended_ >= tend_interval && tend(now) != 0 ? Duration::zero() : idle_for;
+  hogs_.yielded(before, now);
+  return tend_if_due(now) != 0 ? Duration::zero() : idle_for;
 }
 
 void Session::sleep(Deadline limit) {

@@ -8,6 +8,7 @@
 #include "client/assist.hpp"
 #include "client/biased_lock.hpp"
 #include "client/routes.hpp"
+#include "core/hog_watch.hpp"
 #include "core/idler.hpp"
 
 namespace sluice::client {
@@ -49,10 +50,10 @@ class Session final : private Assisted {
   std::size_t progress() {
     if (!routes_) return 0;
     unpolled_ = 0;
-    std::size_t work = routes_->poll();
-    work += exchange_.advance();
-    if (work != 0) idler_.worked();
-    return work;
+    const std::size_t work = pass();
+    if (work == 0) return 0;
+    idler_.worked();
+    return ++busy_passes_ % passes_between_clock_reads == 0 ? work + tend_if_due(Clock::now()) : work;
   }
 
   // A pass found nothing, and the call is about to return.
@@ -72,10 +73,11 @@ class Session final : private Assisted {
     while (!done()) {
       const std::size_t work = progress();
       if (done()) break;
-      const Duration idle_for = work == 0 && idler_.due() ? yield() : Duration::zero();
+      const bool sleepy =
+          work == 0 && idler_.due() && (hogs_.hogged(Clock::now()) || yield() > spin_before_sleep);
       if (attention_.load(std::memory_order_relaxed) != Attention::given) attend();
       if (limit != never && (limit == Deadline::min() || Clock::now() >= limit)) return done();
-      if (idle_for > spin_before_sleep && !done()) {
+      if (sleepy && !done()) {
         sleep(limit);
       } else if (work != 0) {
         let_others_in();
@@ -100,6 +102,7 @@ class Session final : private Assisted {
     replaced,  // the assist stands in
   };
 
+  static constexpr std::uint32_t passes_between_clock_reads = 8;
   static constexpr std::size_t message_weight = 128;
   static constexpr std::size_t weight_between_polls = 64 << 10;
   static constexpr Duration spin_before_sleep = std::chrono::milliseconds(2);
@@ -107,6 +110,11 @@ class Session final : private Assisted {
   std::optional<Instant> attended(Instant now) override;
   std::optional<Instant> stand_in(std::vector<int>& descriptors) override;
   [[nodiscard]] bool relieved() const override;
+
+  std::size_t pass() {
+    const std::size_t work = routes_->poll();
+    return work + exchange_.advance();
+  }
 
   void leave() {
     if (attention_.load(std::memory_order_relaxed) != Attention::given) [[unlikely]] {
@@ -127,8 +135,9 @@ class Session final : private Assisted {
     lock_.lock();
   }
 
-  void attend();
+  std::size_t attend();
   std::size_t tend(Instant now);
+  std::size_t tend_if_due(Instant now);
   void notify();
   void hand_over();
   Duration yield();
@@ -139,15 +148,17 @@ class Session final : private Assisted {
   // Relaxed throughout: it only says who should take the lock next.
   std::atomic<Attention> attention_{Attention::given};
   bool watched_ = false;  // someone sleeps, or the descriptor is armed
+  std::uint32_t busy_passes_ = 0;
   std::size_t unpolled_ = 0;
   Idler idler_;
   matching::Exchange exchange_;
   std::optional<Routes> routes_;  // until closed
 
-  Instant tended_{};
+  HogWatch hogs_;
+  std::atomic<Instant> tended_{};  // by the application
   std::atomic<bool> crowded_{false};
   std::atomic<std::uint32_t> yielding_{0};
-  Instant next_question_{};  // the assist's own
+  Instant answer_by_{};  // the assist's own
 
   std::atomic<std::uint32_t> wakeups_{0};  // a futex
   std::uint32_t sleepers_ = 0;

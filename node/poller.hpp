@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/counter.hpp"
+#include "core/hog_watch.hpp"
 #include "core/idler.hpp"
 #include "dataplane/engine.hpp"
 #include "ipc/watcher.hpp"
