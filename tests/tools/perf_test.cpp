@@ -81,6 +81,7 @@ TEST(Perf, RefusesNonsenseInOneLineThatNamesIt) {
       {{"127.0.0.1", "--test", "latency", "--window", "2"}, "--window"},
       {{"127.0.0.1", "--test", "bandwidth", "--window", "10000"}, "--size times --window"},
       {{"127.0.0.1:70000", "--test", "rate"}, "70000"},
+      {{"127.0.0.1/8", "--test", "rate"}, "slash"},
       {{"--listen", "--port", "0"}, "--port"},
       {{"--listen", "--port", "65536"}, "--port"},
       {{"--listen", "127.0.0.1"}, "--listen"},

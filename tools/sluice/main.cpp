@@ -9,6 +9,7 @@
 
 #include "core/error.hpp"
 #include "tools/sluice/perf/perf.hpp"
+#include "tools/sluice/perf/protocol.hpp"
 #include "tools/sluice/run.hpp"
 #include "tools/sluice/status.hpp"
 
@@ -39,7 +40,7 @@ void add_perf(CLI::App& app) {
                ->transform(CLI::AsSizeValue(false).description("")),
            command
                .add_option("--window", client.window, "Messages in flight (4 MiB of them, from 2 to 1024)")
-               ->check(CLI::Number.description("")),
+               ->check(CLI::Range(std::uint64_t{1}, perf::max_window).description("")),
            command.add_option("--seconds", client.seconds, "How long to send (2)"),
            command.add_flag("--verify", client.verify, "Check every byte of every message"),
            command.add_flag("--ordinary-memory", client.ordinary_memory, "Use heap buffers at both ends"),
@@ -50,7 +51,7 @@ void add_perf(CLI::App& app) {
   command.callback([settings] {
     if (settings->listen) return perf::run_listener(settings->listener);
     if (settings->client.host.empty()) throw CLI::RequiredError("HOST[:PORT] or --listen");
-    if (settings->client.test.empty()) throw CLI::RequiredError("--test");
+    if (settings->client.test.empty()) throw CLI::RequiredError("--test latency, rate or bandwidth");
     perf::run_client(settings->client);
   });
 }

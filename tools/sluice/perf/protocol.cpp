@@ -33,6 +33,9 @@ std::uint64_t default_window(std::uint64_t size) {
 Plan make_plan(const ClientSettings& settings) {
   const bool sensible_time = settings.seconds > 0 && settings.seconds <= max_seconds;  // and not NaN
   if (!sensible_time) refuse(fmt::format("--seconds must be above 0 and at most {}", max_seconds));
+  if (settings.host.find('/') != std::string::npos) {
+    refuse(fmt::format("'{}' is not HOST[:PORT]; leave out the slash and what follows", settings.host));
+  }
   Plan plan;
   plan.echo = settings.test == "latency" ? 1 : 0;
   plan.verify = settings.verify ? 1 : 0;
