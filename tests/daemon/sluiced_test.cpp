@@ -13,6 +13,7 @@
 
 #include "client/daemon/call.hpp"
 #include "core/error.hpp"
+#include "core/hog_watch.hpp"
 #include "ipc/segment.hpp"
 #include "node/core_sharing.hpp"
 #include "tests/daemon/probe.hpp"
@@ -228,7 +229,7 @@ TEST(Threads, SharedCoreIsKeptForAnAnswerOnlyWhileAnswersComeSoon) {
 }
 
 TEST(Threads, CoreCountsAsHoggedOnlyWhileLongTurnsRecur) {
-  node::HogWatch watch;
+  HogWatch watch;
   Instant now = Clock::now();
   const auto hogged_after = [&](int yields, Duration each) {
     for (; yields > 0; --yields, now += each) watch.yielded(now, now + each);
