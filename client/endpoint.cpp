@@ -129,7 +129,7 @@ Request Endpoint::receive(const Message& message, Buffer buffer) {
   return request;
 }
 
-Errc Endpoint::try_send(Peer peer, Tag tag, ConstBuffer message, const SendOptions& options) {
+Errc Endpoint::try_send(Peer peer, Tag tag, const ConstBuffer& message, const SendOptions& options) {
   if (message.size() > try_send_limit) return Errc::invalid_argument;
   const Call call(*session_);
   const Errc result = call->send_directly(peer, tag, message, options)
@@ -168,7 +168,8 @@ Ticket Endpoint::post_send(Context context, Peer peer, Tag tag, ConstBuffer mess
   return {};
 }
 
-Ticket Endpoint::post_receive(Context context, Peer source, Filter filter, Buffer buffer, Deadline deadline) {
+Ticket Endpoint::post_receive(Context context, Peer source, const Filter& filter, const Buffer& buffer,
+                              Deadline deadline) {
   return Call(*session_)->receive(Report::completion, context, source, filter, buffer, deadline);
 }
 
@@ -183,8 +184,8 @@ void Endpoint::cancel(Ticket ticket) {
 
 std::size_t Endpoint::poll(std::span<Completion> completions) {
   const Call call(*session_);
-  const std::size_t work = session_->progress();
-  const std::size_t count = call->completions().pop(completions);
+  std::size_t work = 0;
+  const std::size_t count = call->completions().pop_after(completions, [&] { work = session_->progress(); });
   if (work + count == 0) session_->idle();
   return count;
 }

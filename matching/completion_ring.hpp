@@ -1,6 +1,8 @@
 // Completions that the application has yet to poll, oldest first. It grows as needed.
 #pragma once
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <span>
@@ -17,12 +19,24 @@ class CompletionRing {
 
   // The caller fills in every field of the status.
   Status& push(Completion::Kind kind, Context context) {
-    if (tail_ - head_ > mask_) grow();
-    Completion& completion = slots_[tail_++ & mask_];
+    Completion& completion = lent_ != lent_end_ ? *lent_++ : append(kind);
     completion.kind = kind;
     completion.context = context;
-    if (kind == Completion::Kind::departure) ++departures_;
     return completion.status;
+  }
+
+  // As `pop` after `work()`, except that what completes meanwhile is written straight to its place.
+  template <class Work>
+  std::size_t pop_after(std::span<Completion> into, Work work) {
+    if (!empty()) {
+      work();
+      return pop(into);
+    }
+    lent_ = into.data();
+    lent_end_ = into.data() + into.size();
+    const absl::Cleanup give_back = [this] { lent_ = lent_end_; };
+    work();
+    return static_cast<std::size_t>(lent_ - into.data());
   }
 
   std::size_t pop(std::span<Completion> into) {
@@ -37,6 +51,12 @@ class CompletionRing {
   }
 
  private:
+  Completion& append(Completion::Kind kind) {
+    if (tail_ - head_ > mask_) grow();
+    if (kind == Completion::Kind::departure) ++departures_;
+    return slots_[tail_++ & mask_];
+  }
+
   [[gnu::noinline]] void grow() {
     std::rotate(slots_.begin(), slots_.begin() + static_cast<std::ptrdiff_t>(head_ & mask_), slots_.end());
     head_ = 0;
@@ -45,6 +65,8 @@ class CompletionRing {
     mask_ = slots_.size() - 1;
   }
 
+  Completion* lent_ = nullptr;
+  Completion* lent_end_ = nullptr;
   std::vector<Completion> slots_ = std::vector<Completion>(16);
   std::size_t mask_ = 15;
   std::size_t head_ = 0;

@@ -76,10 +76,8 @@ Ticket Exchange::receive(Report report, Context context, Peer source, const Filt
     if (peer == nullptr || peer->phase == Remote::Phase::live) [[likely]] {
       receive.stage = Stage::posted;
       state_.posted.add(receive, wanted);
-      if (peer != nullptr) {
-        peer->waiting.push_back(receive);
-        peers_.watch(*peer);
-      }
+      receive.peer = peer;
+      if (peer != nullptr) peers_.watch(*peer);
       return ticket;
     }
     error = peer->cause;

@@ -21,12 +21,14 @@ struct Key {
 
 // Which parts of a message a receive cares about.
 struct Shape {
+  static constexpr unsigned number_shift = 40;
+
   std::uint64_t mask = 0;
   bool any_source = false;
 
   // `number` tells this shape's keys from those of others in the same table.
   [[nodiscard]] Key key(std::uint64_t number, std::uint32_t source, Lane lane, Tag tag) const {
-    return {raw(tag) & mask, number << 40U | std::uint64_t{raw(lane)} << 32U | (any_source ? 0 : source)};
+    return {raw(tag) & mask, number << number_shift | std::uint64_t{raw(lane)} << 32U | (any_source ? 0 : source)};
   }
 
   friend bool operator==(const Shape&, const Shape&) = default;

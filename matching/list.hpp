@@ -10,7 +10,9 @@ class Hook {
   Hook& operator=(const Hook&) = delete;
   Hook(Hook&&) = delete;
   Hook& operator=(Hook&&) = delete;
-  ~Hook() { close_gap(); }
+  ~Hook() {
+    if (!alone()) close_gap();
+  }
 
   [[nodiscard]] bool alone() const { return next_ == this; }
   [[nodiscard]] Hook* next() const { return next_; }

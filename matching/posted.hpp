@@ -1,4 +1,5 @@
-// Receives that wait for their message. A match costs one lookup for each shape in use, at any depth.
+// Receives that wait for their message. A match costs one lookup for each shape in use, at any depth. One
+// is indexed only when a message passes over it, so receives that match in order are never hashed.
 #pragma once
 
 #include <cstdint>
@@ -9,31 +10,55 @@
 namespace sluice::matching {
 
 struct Posting : KeyedEntry {
-  std::uint64_t number;  // tells which of two that match came first
+  Shape shape;
+  bool indexed;
+  std::uint64_t number;  // once indexed, tells which of two that match came first
 };
 
 class PostedQueue {
  public:
   explicit PostedQueue(std::uint64_t first_number = 0) : next_number_(first_number) {}
 
-  [[nodiscard]] bool empty() const { return size_ == 0; }
+  [[nodiscard]] bool empty() const { return indexed_ == 0 && fresh_.empty(); }
 
   void add(Posting& posting, const Wanted& wanted) {
-    if (uses_[recent_].shape != wanted.shape()) recent_ = adopt(wanted.shape());
-    ++uses_[recent_].postings;
-    ++size_;
-    posting.number = next_number_++;
-    queues_.push(posting, wanted.key(recent_));
+    posting.shape = wanted.shape();
+    posting.key = wanted.key(0);
+    posting.indexed = false;
+    fresh_.push_back(posting);
   }
 
   void erase(Posting& posting) {
-    --uses_[posting.key.scope >> 40U].postings;
-    --size_;
+    if (!posting.indexed) return posting.unlink();
+    --uses_[posting.key.scope >> Shape::number_shift].postings;
+    --indexed_;
     queues_.erase(posting);
   }
 
-  // The earliest that matches, or null.
-  [[nodiscard]] Posting* find(std::uint32_t source, Lane lane, Tag tag) const {
+  // The earliest that matches, or null. `passed(posting)` hears of each that this indexes.
+  template <class Passed>
+  [[nodiscard]] Posting* find(std::uint32_t source, Lane lane, Tag tag, Passed passed) {
+    if (Posting* const found = indexed_ == 0 ? nullptr : look_up(source, lane, tag)) return found;
+    Posting* oldest = fresh_.front();
+    for (; oldest != nullptr && oldest->shape.key(0, source, lane, tag) != oldest->key;
+         oldest = fresh_.front()) {
+      passed(index_oldest());
+    }
+    return oldest;
+  }
+
+  template <class Passed>
+  void index_all(Passed passed) {
+    while (!fresh_.empty()) passed(index_oldest());
+  }
+
+ private:
+  struct Use {
+    Shape shape;
+    std::size_t postings = 0;
+  };
+
+  [[nodiscard]] Posting* look_up(std::uint32_t source, Lane lane, Tag tag) const {
     Posting* best = nullptr;
     for (std::size_t number = 0; number < uses_.size(); ++number) {
       if (uses_[number].postings == 0) continue;
@@ -44,18 +69,14 @@ class PostedQueue {
     return best;
   }
 
- private:
-  struct Use {
-    Shape shape;
-    std::size_t postings = 0;
-  };
-
+  Posting& index_oldest();
   std::size_t adopt(const Shape& shape);
 
+  List<Posting> fresh_;  // all later than any that is indexed
   KeyedQueues queues_;
   std::vector<Use> uses_{1};
   std::size_t recent_ = 0;
-  std::size_t size_ = 0;
+  std::size_t indexed_ = 0;
   std::uint64_t next_number_;
 };
 

@@ -12,9 +12,15 @@ class Receiver {
  public:
   Receiver(State& state, Throttle& throttle) : state_(state), throttle_(throttle) {}
 
+  // A posted receive joins its source's list only once it is indexed, which spares those that match in order.
+  static void enlist(Posting& posting) {
+    auto& receive = static_cast<Operation&>(posting);
+    if (receive.peer != nullptr) receive.peer->waiting.push_back(receive);
+  }
+
   // A message or an announcement has come. An error is the peer's end.
   Errc arrive(Remote& peer, const Envelope& envelope, Bytes payload) {
-    Posting* const posting = state_.posted.find(peer.index(), envelope.lane, envelope.tag);
+    Posting* const posting = state_.posted.find(peer.index(), envelope.lane, envelope.tag, enlist);
     if (posting == nullptr) return keep(peer, envelope, payload);
     state_.posted.erase(*posting);
     match(*static_cast<Operation*>(posting), peer, envelope, payload);

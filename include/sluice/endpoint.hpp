@@ -59,7 +59,8 @@ class SLUICE_API Endpoint {
 
   // Sends a small message with no completion, or returns would_block: poll, and try again. The buffer
   // is free on return. Of the options, only the lane and the immediate word apply.
-  [[nodiscard]] Errc try_send(Peer peer, Tag tag, ConstBuffer message, const SendOptions& options = {});
+  [[nodiscard]] Errc try_send(Peer peer, Tag tag, const ConstBuffer& message,
+                              const SendOptions& options = {});
 
   // Describes the message that a receive would match now, or the error that it would end with.
   std::optional<Status> probe(Peer source, Filter filter);
@@ -70,7 +71,8 @@ class SLUICE_API Endpoint {
   // The same operations for event loops: each ends in exactly one Completion, from poll or wait.
 
   Ticket post_send(Context context, Peer peer, Tag tag, ConstBuffer message, const SendOptions& options = {});
-  Ticket post_receive(Context context, Peer source, Filter filter, Buffer buffer, Deadline deadline = never);
+  Ticket post_receive(Context context, Peer source, const Filter& filter, const Buffer& buffer,
+                      Deadline deadline = never);
   Ticket post_receive(Context context, const Message& message, Buffer buffer);
   void cancel(Ticket ticket);  // see Request::cancel
 

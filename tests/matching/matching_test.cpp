@@ -55,7 +55,8 @@ TEST(PostedQueue, MatchesAsAPlainListDoesWhilePostNumbersWrap) {
       const Label label = dice.label();
       auto first =
           std::find_if(model.begin(), model.end(), [&](Receive& it) { return matches(it.wanted, label); });
-      ASSERT_EQ(queue.find(label.source, label.lane, label.tag), first == model.end() ? nullptr : &*first)
+      ASSERT_EQ(queue.find(label.source, label.lane, label.tag, [](Posting&) {}),
+                first == model.end() ? nullptr : &*first)
           << seed;
       if (!model.empty() && dice.below(5) == 0)
         first = std::next(model.begin(), long(dice.below(model.size())));
