@@ -4,6 +4,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 namespace sluice::ipc {
 
 using namespace ring_format;
@@ -46,6 +50,26 @@ bool RingWriter::refresh_and_fit(std::size_t size) {
   corrupt_ = reported - known > position_ - known || reported % cache_line != 0;
   limit_ = corrupt_ ? position_ : reported + capacity_;
   return fits(size);
+}
+
+void RingWriter::write_uncached(std::byte* to, Bytes bytes) {
+#ifdef __x86_64__
+  // Whole lines only: a part of one would cost a read from memory.
+  const std::size_t head = std::min(-std::bit_cast<std::uintptr_t>(to) % cache_line, bytes.size());
+  const std::size_t tail = head + (bytes.size() - head) / cache_line * cache_line;
+  for (std::size_t at = head; at < tail; at += sizeof(__m128i)) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(&bytes[at])));
+  }
+  copy_bytes(to, bytes.data(), head);
+  copy_bytes(to + tail, bytes.data() + tail, bytes.size() - tail);
+  // The release in `commit` does not order these stores.
+  _mm_sfence();
+  // The next entry will likely be written this way too, so the commit is to claim nothing.
+  claimed_ = position_ + (to - slot(position_)) + bytes.size() + cache_line;
+#else
+  copy_bytes(to, bytes.data(), bytes.size());
+#endif
 }
 
 // Taking a line back from the reader's cache costs a round trip between cores, which the processor

@@ -12,6 +12,7 @@
 #include <cstdint>
 
 #include "core/bytes.hpp"
+#include "core/time.hpp"
 
 namespace sluice::ipc {
 
@@ -76,6 +77,12 @@ struct RingShape {
   }
 };
 
+// Whether a writer that took this long would do at least as well with `write_uncached`. Ordinary stores
+// reach about 7 GB/s between cores that share a cache and 2 GB/s between others; uncached ones, 4 GB/s.
+constexpr bool slower_than_memory(std::size_t bytes, Duration took) {
+  return took > std::chrono::nanoseconds(bytes * 3 / 10);
+}
+
 class RingWriter {
  public:
   RingWriter() = default;
@@ -90,6 +97,9 @@ class RingWriter {
     }
     return slot(position_) + ring_format::header_size;
   }
+
+  // Copies into reserved room by way of main memory, so that no line has to be taken from the reader.
+  void write_uncached(std::byte* to, Bytes bytes);
 
   // Publishes the first `size` of the reserved bytes. `kind` is the caller's. True if the reader asked
   // to be woken, once for each request.

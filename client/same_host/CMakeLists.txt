@@ -1,4 +1,4 @@
 sluice_library(same_host
-  SOURCES bulk.cpp door.cpp format.cpp link.cpp peer_process.cpp same_host_route.cpp shared_copy.cpp
-          switchboard.cpp
+  SOURCES bulk.cpp burst.cpp door.cpp format.cpp link.cpp peer_process.cpp same_host_route.cpp
+          shared_copy.cpp switchboard.cpp
   USES sluice_ipc)

@@ -24,6 +24,20 @@ std::size_t shared_chunk(std::size_t size, std::size_t transfers) {
 // Sinks that are open together have neighbouring indices, so they seldom want the same slot.
 std::uint32_t slot_of(SinkId sink) { return index_of(sink) % copy_slots; }
 
+// Two cores that share no cache exchange lines more slowly than memory does, and processes move.
+void write_to_ring(Link& link, std::byte* room, Bytes bytes) {
+  constexpr std::uint32_t chunks_between_trials = 32;
+  if (link.uncached_chunks != 0) {
+    --link.uncached_chunks;
+    return link.out.write_uncached(room, bytes);
+  }
+  const Instant began = Clock::now();
+  copy_bytes(room, bytes.data(), bytes.size());
+  if (bytes.size() == ring_chunk && ipc::slower_than_memory(ring_chunk, Clock::now() - began)) {
+    link.uncached_chunks = chunks_between_trials;
+  }
+}
+
 }  // namespace
 
 SinkId Bulk::open_sink(Link& link, MutableBytes buffer, Cookie cookie) {
@@ -232,7 +246,7 @@ std::size_t Bulk::feed_ring(Link& link) {
     link.bulk_has_turn = entry == nullptr;
     if (entry == nullptr) return chunks;
     store(entry, BulkHeader{push->sink, push->offset});
-    copy_bytes(entry + bulk_header_size, push->bytes.data(), size);
+    write_to_ring(link, entry + bulk_header_size, push->bytes.first(size));
     link.commit(bulk_header_size + size, EntryKind::bulk);
     ++chunks;
     push->offset += size;

@@ -26,6 +26,7 @@ struct Link {
   ipc::RingWriter out;
   ChannelId id{};
   bool polled = false;         // in the route's list; otherwise the peer will mark the board
+  bool receiving = false;      // the last pass found an entry
   bool used = false;           // since the last `tend`
   bool has_chores = false;     // there may be bulk, a refused record or a fault to see to
   bool bulk_has_turn = false;  // bulk found the ring full, so records wait for one chunk
@@ -37,6 +38,7 @@ struct Link {
   std::deque<PushId> ring_pushes;  // may hold stale ids
   std::uint32_t slots_in_use = 0;  // a bit for each
   std::uint32_t next_generation = 0;
+  std::uint32_t uncached_chunks = 0;  // to write before ordinary stores get another trial
 
   Stage stage = Stage::awaits_hello;
   bool opened_here = false;

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "client/same_host/bulk.hpp"
+#include "client/same_host/burst.hpp"
 #include "client/same_host/switchboard.hpp"
 
 namespace sluice::client {
@@ -35,6 +36,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
 
   ~SameHostRoute() override {
     if (generation_ != fork_generation()) return;
+    burst_.end();
     links_.for_each([&](ChannelId, const Link& link) { bulk_.stop_all(link); });
     switchboard_.shut_down();
   }
@@ -51,6 +53,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
 
   void close(ChannelId channel, Errc cause) override {
     Link& link = links_[channel];
+    burst_.end();
     bulk_.stop_all(link);
     std::erase(polled_, &link);
     switchboard_.close(link, cause);
@@ -58,7 +61,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
 
   std::byte* reserve(ChannelId channel, std::size_t size) override {
     Link& link = links_[channel];
-    std::byte* const room = link.bulk_has_turn ? nullptr : link.out.reserve(size);
+    std::byte* const room = link.bulk_has_turn ? nullptr : burst_.reserve(link, size);
     if (room == nullptr) [[unlikely]] {
       link.refused = std::max<std::size_t>(size, 1);
       give_chores(link);
@@ -66,8 +69,10 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
     return room;
   }
 
-  void commit(ChannelId channel, std::size_t size) override {
-    links_[channel].commit(size, EntryKind::records);
+  void commit(ChannelId /*channel*/, std::size_t size) override {
+    burst_.commit(size);
+    // What the listener sends is awaited by a peer, and bulk may write to the ring next.
+    if (polling_) burst_.end();
   }
 
   Sink open_sink(ChannelId channel, Buffer buffer, Cookie cookie) override {
@@ -87,6 +92,8 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   void cancel_push(PushId push) override { bulk_.cancel_push(push); }
 
   std::size_t poll() override {
+    burst_.end();
+    polling_ = true;
     if (board_.marked()) [[unlikely]] {
       review_buckets(board_.take());
     }
@@ -94,7 +101,10 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
     // NOLINTNEXTLINE(modernize-loop-convert): the listener may lengthen the list
     for (std::size_t index = 0; index < polled_.size(); ++index) {
       Link& link = *polled_[index];
-      work += receive(link, entries_per_pass);
+      // Looking past a lone record would cost a cache miss before the application has seen it.
+      const std::size_t received = receive(link, link.receiving ? entries_per_pass : 1);
+      link.receiving = received != 0;
+      work += received;
       if (link.has_chores) [[unlikely]] {
         work += do_chores(link);
       }
@@ -102,10 +112,12 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
     if (!ended_.empty()) [[unlikely]] {
       work += report_ends();
     }
+    polling_ = false;
     return work;
   }
 
   std::size_t tend() override {
+    burst_.end();
     const Instant now = Clock::now();
     const std::size_t work = switchboard_.check(now) + report_ends();
     if (now >= next_sweep_) {
@@ -122,6 +134,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   }
 
   Instant prepare_sleep(std::vector<int>& descriptors) override {
+    burst_.end();
     descriptors.push_back(switchboard_.descriptor());
     std::erase_if(polled_, [&](Link* link) { return park(*link); });
     if (!polled_.empty() || !ended_.empty() || !board_.announce_sleep()) return {};
@@ -247,6 +260,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
 
   ChannelListener& listener_;
   Board board_ = Board::create();
+  bool polling_ = false;
   std::vector<Link*> polled_;
   std::vector<ChannelId> ended_;  // and not yet reported
   Links links_;
@@ -255,6 +269,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   Switchboard switchboard_;
   Instant next_sweep_{};
   std::uint32_t generation_ = fork_generation();
+  Burst burst_;
 };
 
 }  // namespace

@@ -23,10 +23,10 @@ namespace {
 struct Ring {
   explicit Ring(const RingShape& ring_shape) : shape(ring_shape) {}
 
-  [[nodiscard]] bool put(Bytes bytes, std::uint8_t kind = 0) {
+  [[nodiscard]] bool put(Bytes bytes, std::uint8_t kind = 0, bool uncached = false) {
     std::byte* const room = writer.reserve(bytes.size());
     if (room == nullptr) return false;
-    copy_bytes(room, bytes.data(), bytes.size());
+    uncached ? writer.write_uncached(room, bytes) : copy_bytes(room, bytes.data(), bytes.size());
     woke_reader = writer.commit(bytes.size(), kind);
     return true;
   }
@@ -63,7 +63,7 @@ TEST(Ring, BehavesLikeAQueueAcrossEveryWrap) {
       if (random() % 2 == 0) {
         const std::size_t size = random() % (random() % 4 == 0 ? small.max_entry + 1 : 130);
         const std::vector<std::byte> bytes = lookalike(size, position, small.capacity);
-        if (ring.put(bytes, static_cast<std::uint8_t>(size))) {
+        if (ring.put(bytes, static_cast<std::uint8_t>(size), random() % 4 == 0)) {
           model.push_back(bytes);
           position += RingShape::span_of(size);
         } else {

@@ -6,6 +6,7 @@
 
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <map>
 #include <random>
 #include <set>
@@ -156,6 +157,41 @@ TEST(SameHostRoute, WakesASleeperForARecordAndForRoom) {
   pair.b.settle();
   EXPECT_TRUE(pair.a.woken());
   EXPECT_TRUE(pair.a.say(pair.at_a, record));
+}
+
+TEST(SameHostRoute, LetsGoOfABurstInOrderHoweverItEnds) {
+  const std::vector<std::function<void(Pair&)>> endings{
+      [](Pair& pair) { pair.a.route->poll(); }, [](Pair& pair) { pair.a.fall_asleep(); },
+      [](Pair& pair) { pair.a.route->close(pair.at_a, Errc::peer_closed); },
+      [](Pair& pair) { pair.a.route.reset(); },
+      [](Pair& pair) { pair.a.say(pair.a.route->open(pair.b.locator), "elsewhere"); }};
+  std::string text(1 << 20, ' ');
+  std::memcpy(text.data(), pattern(text.size(), 1).data(), text.size());
+  for (const auto& end_burst : endings) {
+    for (const std::size_t size : {std::size_t{28}, std::size_t{300}, std::size_t{1044}, max_record_size}) {
+      Pair pair;
+      // Laps that fill the ring come first, because page faults would slow the last one.
+      std::size_t sent = 0;
+      const auto say_next = [&] { return pair.a.say(pair.at_a, std::string_view(text).substr(sent, size)); };
+      for (int lap = 0; lap < 2; ++lap, pair.settle()) {
+        while (say_next()) sent += size;
+      }
+      for (int count = 0; count < 11; ++count, sent += size) ASSERT_TRUE(say_next());
+      end_burst(pair);
+      pair.b.settle();
+      EXPECT_TRUE(pair.b.heard[pair.at_b] == text.substr(0, sent)) << size;
+    }
+  }
+}
+
+TEST(SameHostRoute, HoldsNothingBackFromASenderThatWorksBetweenRecords) {
+  Pair pair;
+  for (std::size_t sent = 1; sent < 40; ++sent) {
+    ASSERT_TRUE(pair.a.say(pair.at_a, "x"));
+    pair.b.settle();
+    EXPECT_EQ(pair.b.heard[pair.at_b].size(), sent);
+    std::this_thread::sleep_for(std::chrono::microseconds(5));
+  }
 }
 
 TEST(SameHostRoute, DoesNotTouchIdleRingsWhenItPollsAndStillHearsThem) {
