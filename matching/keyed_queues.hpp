@@ -28,7 +28,8 @@ struct Shape {
 
   // `number` tells this shape's keys from those of others in the same table.
   [[nodiscard]] Key key(std::uint64_t number, std::uint32_t source, Lane lane, Tag tag) const {
-    return {raw(tag) & mask, number << number_shift | std::uint64_t{raw(lane)} << 32U | (any_source ? 0 : source)};
+    return {raw(tag) & mask,
+            number << number_shift | std::uint64_t{raw(lane)} << 32U | (any_source ? 0 : source)};
   }
 
   friend bool operator==(const Shape&, const Shape&) = default;
@@ -84,12 +85,15 @@ class KeyedQueues {
     place = &entry;
   }
 
-  // Both halves of a wide product, so that tags which differ only in high or in low bits spread alike.
+  // Programs count their tags up, so neighbouring tags get neighbouring buckets and never collide. The
+  // rest of the key says where that run starts, through both halves of a wide product so that all bits count.
   [[nodiscard]] std::size_t bucket_of(const Key& key) const {
-    const auto product = __uint128_t{key.tag ^ (key.scope * 0xd6e8feb86659fd93)} * 0x9e3779b97f4a7c15;
-    return ((static_cast<std::uint64_t>(product >> 64U) ^ static_cast<std::uint64_t>(product)) *
-            0xd6e8feb86659fd93) >>
-           shift_;
+    const std::size_t mask = ~std::size_t{0} >> shift_;
+    const auto product =
+        __uint128_t{(key.tag | mask) ^ (key.scope * 0xd6e8feb86659fd93)} * 0x9e3779b97f4a7c15;
+    const std::uint64_t folded =
+        static_cast<std::uint64_t>(product >> 64U) ^ static_cast<std::uint64_t>(product);
+    return ((folded * 0xd6e8feb86659fd93 >> shift_) + key.tag) & mask;
   }
 
   [[gnu::noinline]] void grow() {

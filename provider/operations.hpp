@@ -52,6 +52,7 @@ class Operations {
       return grow();
     Operation* operation = free_;
     free_ = operation->next_free;
+    __builtin_prefetch(free_);  // after a deep queue, the list is scattered and cold
     return operation;
   }
 
