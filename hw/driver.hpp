@@ -36,6 +36,23 @@ struct RailCounters {
   Counter receive_drops;     // frames that the device or kernel dropped, where it says
 };
 
+enum class LoanId : std::uint32_t {};
+
+// Fragments that the device reads in place, perhaps until the very moment that the peer receives them. Only
+// the caller learns when that was, so it gives them back.
+class Lender {
+ public:
+  // As Driver::reserve and Driver::transmit, for frames to one peer. There are none while all are lent.
+  virtual std::span<Fragment> borrow() = 0;
+  virtual LoanId transmit(std::size_t count) = 0;
+
+  // Unless every frame is known to have `arrived`, the driver assumes that some are still being read.
+  virtual void give_back(LoanId loan, bool arrived) = 0;
+
+ protected:
+  ~Lender() = default;
+};
+
 // Drivers are dumb: they may lose, repeat and reorder frames, but never block or throw after set-up.
 class Driver {
  public:
@@ -60,6 +77,9 @@ class Driver {
   // A descriptor that is readable while frames wait, or -1 if the rail must be polled: because the
   // device has none, or because the driver has chores pending. Ask before each sleep.
   virtual int wait_descriptor() = 0;
+
+  // Null unless borrowing makes bulk cheaper.
+  virtual Lender* lender() { return nullptr; }
 
   [[nodiscard]] const RailInfo& info() const { return info_; }
   [[nodiscard]] const RailCounters& counters() const { return counters_; }

@@ -30,6 +30,7 @@ Pages::Pages(std::size_t size, Kind wanted) {
   }
   void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) fail_system("map memory for fragments");
+  if (wanted == Kind::transparent) madvise(start, size, MADV_HUGEPAGE);
   bytes_ = {static_cast<std::byte*>(start), size};
 }
 

@@ -9,7 +9,11 @@ namespace sluice::hw {
 
 class Pages {
  public:
-  enum class Kind { ordinary, huge };
+  enum class Kind {
+    ordinary,
+    transparent,  // ordinary ones that the kernel is asked to join; the size is a multiple of 2 MiB
+    huge,
+  };
 
   // At least `size` zeroed bytes, on ordinary pages if no huge ones can be had. Throws Error.
   Pages(std::size_t size, Kind wanted);

@@ -53,7 +53,12 @@ void Recovery::acknowledged(std::uint32_t index, const chunk::Ack& ack, Bytes ra
     path.frame_limit.acknowledged(sent.frame_bytes, now);
     path.in_flight.erase(state_.sent, at);
     state_.sent.erase_at(at);
-    confirm(sent.content);
+    if (sent.content.kind == Content::Kind::loan) {
+      const bool overtook = !path.in_flight.empty() && path.in_flight.front() != next;
+      state_.end_loan(path, sent.content, !overtook && !path.window.lost_since(sent.content.offset));
+    } else {
+      confirm(sent.content);
+    }
     progress = true;
   }
   if (progress) {
@@ -110,6 +115,7 @@ void Recovery::detect_losses(Connection& connection, Instant now) {
     path.window.lost(sent.frame_bytes, sent.frame, path.next_number);
     path.frame_limit.lost(sent.frame_bytes, sent.frame, path.next_number, now);
     path.in_flight.erase(state_.sent, at);
+    if (sent.content.kind == Content::Kind::loan) state_.end_loan(path, sent.content, false);
     if (sent.repeated) {
       state_.sent.erase_at(at);
     } else {

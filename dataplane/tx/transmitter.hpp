@@ -19,7 +19,11 @@ class Transmitter {
   void transmit(const ControlFrame& frame);
 
  private:
+  // Each returns the number of frames. The last two serve the connection whose turn it is; a loan is for one
+  // with bulk to send.
   std::size_t fill_burst(Rail& rail, Instant now);
+  std::size_t fill_loan(Rail& rail, Instant now);
+  std::size_t serve_next(Rail& rail, std::span<Fragment> room, Instant now);
 
   State& state_;
   Recovery& recovery_;

@@ -18,6 +18,12 @@ class CongestionWindow {
 
   [[nodiscard]] bool open() const { return in_flight_ < window_; }
 
+  // Whether that frame, or any later one, may have been given up as lost.
+  [[nodiscard]] bool lost_since(std::uint64_t number) const { return recovery_end_ > number; }
+
+  // Losses keep the window below this, and make loans dear.
+  [[nodiscard]] bool wide() const { return window_ >= initial && in_flight_ < window_; }
+
   // Returns whether the frame took the last of the window, or of its first half: the sender will
   // then soon be waiting for an acknowledgement.
   bool sent(std::uint32_t bytes) {

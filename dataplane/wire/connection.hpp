@@ -14,7 +14,14 @@ namespace sluice::dataplane {
 
 // What a sent chunk said. Frames are not kept: lost content is encoded again from its source.
 struct Content {
-  enum class Kind : std::uint8_t { ping, signal, close, stream, bulk };
+  enum class Kind : std::uint8_t {
+    ping,
+    signal,
+    close,
+    stream,
+    bulk,
+    loan,  // no chunk: `owner` is a LoanId, for the frames from number `offset` to this one
+  };
 
   Kind kind = Kind::ping;
   std::uint16_t size = 0;

@@ -42,6 +42,10 @@ std::pair<std::uint32_t, bool> State::connection_to(Incarnation peer) {
 
 void State::remove_connection(std::uint32_t index) {
   Connection& connection = connections.at(index);
+  connection.path.in_flight.for_each(sent, [&](std::uint32_t at) {
+    if (sent.at(at).content.kind == Content::Kind::loan)
+      end_loan(connection.path, sent.at(at).content, false);
+  });
   for (SentQueue* queue : {&connection.path.in_flight, &connection.lost}) {
     while (!queue->empty()) sent.erase_at(queue->pop_front(sent));
   }

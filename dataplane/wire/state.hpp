@@ -47,6 +47,10 @@ struct State {
     if (connection.established()) rails[connection.path.rail].ready.push_back(connections, index);
   }
 
+  void end_loan(const Path& path, const Content& loan, bool arrived) {
+    rails[path.rail].driver->lender()->give_back(hw::LoanId{static_cast<std::uint32_t>(loan.owner)}, arrived);
+  }
+
   // The channel's Open, Credit or Close must be sent.
   void signal(std::uint32_t index);
   // The channel has records to send.

@@ -9,13 +9,24 @@
 
 namespace sluice::hw::udp {
 
+void Destination::describe(msghdr& header, NetAddress remote, std::uint16_t stride) {
+  address_ = to_sockaddr(remote);
+  header.msg_name = &address_;
+  header.msg_namelen = sizeof address_;
+  if (stride == 0) return;
+  const cmsghdr note{.cmsg_len = CMSG_LEN(sizeof stride), .cmsg_level = SOL_UDP, .cmsg_type = UDP_SEGMENT};
+  store(store(control_.data(), note), stride);
+  header.msg_control = control_.data();
+  header.msg_controllen = control_.size();
+}
+
 Sender::Sender(int socket, MutableBytes pool, std::uint32_t frame_size, const RailInfo& rail,
                RailCounters& counters)
     : socket_(socket),
       rail_(rail),
       counters_(counters),
       failures_(counters.send_failures),
-      burst_(runs_per_burst * std::min(most_bytes_per_run / frame_size, most_frames_per_run)),
+      burst_(runs_per_burst * frames_per_run(frame_size)),
       // A kernel that does not know the option would ignore it in a message, and send one huge frame.
       segmenting_(set_option(socket, SOL_UDP, UDP_SEGMENT, 0)) {
   for (std::size_t index = 0; index < burst_; ++index) frames_[index].data = &pool[index * frame_size];
@@ -39,7 +50,7 @@ void Sender::flush() {
 std::size_t Sender::run_length(std::size_t first) const {
   const Fragment& head = frames_[first];
   if (!segmenting_ || head.size == 0) return 1;
-  const std::size_t limit = std::min({end_ - first, most_bytes_per_run / head.size, most_frames_per_run});
+  const std::size_t limit = std::min(end_ - first, frames_per_run(head.size));
   for (std::size_t length = 1; length < limit; ++length) {
     const Fragment& frame = frames_[first + length];
     if (frame.remote != head.remote || frame.size > head.size || frame.size == 0) return length;
@@ -51,23 +62,17 @@ std::size_t Sender::run_length(std::size_t first) const {
 void Sender::describe_run(std::size_t index, std::size_t first) {
   Run& run = runs_[index];
   run.frames = run_length(first);
-  run.destination = to_sockaddr(frames_[first].remote);
 
   msghdr& header = messages_[index].msg_hdr;
-  header = {.msg_name = &run.destination, .msg_namelen = sizeof run.destination, .msg_iov = &pieces_[first]};
+  header = {.msg_iov = &pieces_[first]};
+  run.destination.describe(header, frames_[first].remote,
+                           static_cast<std::uint16_t>(run.frames == 1 ? 0 : frames_[first].size));
   const std::byte* piece_end = nullptr;
   for (const Fragment& frame : std::span(frames_).subspan(first, run.frames)) {
     if (frame.data != piece_end) pieces_[first + header.msg_iovlen++] = {frame.data, 0};
     pieces_[first + header.msg_iovlen - 1].iov_len += frame.size;
     piece_end = frame.data + frame.size;
   }
-  if (run.frames == 1) return;
-
-  const auto stride = static_cast<std::uint16_t>(frames_[first].size);
-  const cmsghdr note{.cmsg_len = CMSG_LEN(sizeof stride), .cmsg_level = SOL_UDP, .cmsg_type = UDP_SEGMENT};
-  store(store(run.control.data(), note), stride);
-  header.msg_control = run.control.data();
-  header.msg_controllen = run.control.size();
 }
 
 bool Sender::send_runs() {

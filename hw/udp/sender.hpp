@@ -12,15 +12,30 @@
 
 namespace sluice::hw::udp {
 
+// Where a datagram goes, and how the kernel is to cut it up.
+class Destination {
+ public:
+  // `header` then points to this. A stride of 0 is for a single frame.
+  void describe(msghdr& header, NetAddress remote, std::uint16_t stride);
+
+ private:
+  sockaddr_in address_;
+  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(std::uint16_t))> control_;
+};
+
 // Fragments lie back to back, so a run of full frames for one peer is one stretch of memory, which the
 // kernel takes as a single datagram and cuts up as late as it can (GSO).
 class Sender {
   static constexpr std::size_t most_bytes_per_run = 65507;  // what fits an IPv4 packet
-  static constexpr std::size_t most_frames_per_run = 64;    // the limit before Linux 6.9
-  static constexpr std::size_t runs_per_burst = 4;          // more would keep arriving frames waiting
-  static constexpr std::size_t most_frames = runs_per_burst * most_frames_per_run;
+
+  static constexpr std::size_t runs_per_burst = 4;  // more would keep arriving frames waiting
 
  public:
+  static constexpr std::size_t most_frames_per_run = 64;  // the limit before Linux 6.9
+  static constexpr std::size_t frames_per_run(std::size_t frame_size) {
+    return std::min(most_bytes_per_run / frame_size, most_frames_per_run);
+  }
+
   static constexpr std::size_t pool_size = runs_per_burst * most_bytes_per_run;
 
   // `rail` is only read to name the rail in the log.
@@ -31,13 +46,15 @@ class Sender {
   void transmit(std::size_t count);
 
   [[nodiscard]] bool backed_up() const { return next_ != end_; }
+  [[nodiscard]] bool segmenting() const { return segmenting_; }
   void flush();
 
  private:
+  static constexpr std::size_t most_frames = runs_per_burst * most_frames_per_run;
+
   struct Run {
     std::size_t frames;
-    sockaddr_in destination;
-    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(std::uint16_t))> control;
+    Destination destination;
   };
 
   [[nodiscard]] std::size_t run_length(std::size_t first) const;

@@ -8,7 +8,7 @@
 #include "hw/pages.hpp"
 #include "hw/socket.hpp"
 #include "hw/udp/receiver.hpp"
-#include "hw/udp/sender.hpp"
+#include "hw/udp/splicer.hpp"
 
 namespace sluice::hw {
 namespace {
@@ -34,7 +34,8 @@ class UdpDriver final : public Driver {
         pool_(udp::Receiver::pool_size + udp::Sender::pool_size, pages),
         receiver_(socket_.get(), pool_.bytes().first(udp::Receiver::pool_size), counters_),
         sender_(socket_.get(), pool_.bytes().subspan(udp::Receiver::pool_size), info.frame_size, info_,
-                counters_) {
+                counters_),
+        splicer_(socket_.get(), info.frame_size, sender_) {
     info_ = info;
     info_.driver = "udp";
     info_.address = socket.address;
@@ -54,6 +55,7 @@ class UdpDriver final : public Driver {
 
   std::span<Fragment> reserve() override { return sender_.reserve(); }
   void transmit(std::size_t count) override { sender_.transmit(count); }
+  Lender* lender() override { return &splicer_; }
   int wait_descriptor() override { return sender_.backed_up() ? -1 : socket_.get(); }
 
  private:
@@ -61,6 +63,7 @@ class UdpDriver final : public Driver {
   Pages pool_;
   udp::Receiver receiver_;
   udp::Sender sender_;
+  udp::Splicer splicer_;
 };
 
 Interface choose_interface(const RailSpec& spec) {

@@ -1,0 +1,45 @@
+// Sends runs of frames with splice(2), so that the kernel neither allocates, clears nor fills a buffer for
+// them. That is most of what a large send costs.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "core/fd.hpp"
+#include "hw/pages.hpp"
+#include "hw/udp/sender.hpp"
+
+namespace sluice::hw::udp {
+
+class Splicer final : public Lender {
+ public:
+  // What cannot be spliced goes through `sender`.
+  Splicer(int socket, std::uint32_t frame_size, Sender& sender)
+      : socket_(socket), frame_size_(frame_size), sender_(sender) {}
+
+  std::span<Fragment> borrow() override;
+  LoanId transmit(std::size_t count) override;
+  void give_back(LoanId loan, bool arrived) override;
+
+ private:
+  static constexpr std::size_t slab_size = 64 << 10;  // one run, and what a pipe holds
+  static constexpr std::size_t slab_count = 32;
+
+  [[nodiscard]] MutableBytes slab(LoanId loan) const;
+  // Memory and a pipe are taken at the first large send, which most endpoints never make.
+  bool prepare();
+  bool splice_run(Bytes run, NetAddress remote);
+
+  int socket_;
+  std::uint32_t frame_size_;
+  Sender& sender_;
+  std::optional<Pages> memory_;
+  Fd pipe_out_;
+  Fd pipe_in_;
+  int tries_left_ = 4;
+  std::vector<LoanId> free_;  // the warmest last
+  std::array<Fragment, Sender::most_frames_per_run> frames_{};
+};
+
+}  // namespace sluice::hw::udp
