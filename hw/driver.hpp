@@ -44,7 +44,7 @@ class Lender {
  public:
   // As Driver::reserve and Driver::transmit, for frames to one peer. There are none while all are lent.
   virtual std::span<Fragment> borrow() = 0;
-  virtual LoanId transmit(std::size_t count) = 0;
+  virtual LoanId lend(std::size_t count) = 0;
 
   // Unless every frame is known to have `arrived`, the driver assumes that some are still being read.
   virtual void give_back(LoanId loan, bool arrived) = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/prefetch.hpp"
 #include "dataplane/wire/credit.hpp"
 
 namespace sluice::dataplane {
@@ -10,13 +11,6 @@ namespace {
 
 // A push yields to the next after this much, so that a huge one delays others only so long.
 constexpr std::uint64_t push_quantum = 1 << 20;
-
-// The next frame's bytes then arrive in the cache while this one's checksum is computed.
-void prefetch(Bytes bytes, std::size_t most) {
-  constexpr std::size_t cache_line = 64;
-  for (std::size_t at = 0; at < std::min(bytes.size(), most); at += cache_line)
-    __builtin_prefetch(&bytes[at]);
-}
 
 // Probes after the first are small, so that they pass a hop which drops large frames.
 std::uint32_t frame_size(const Path& path) {
@@ -38,7 +32,7 @@ bool Composer::compose() {
   const bool send_data = connection_.has_data() && (path_.window.open() || path_.probe_due);
   if (!send_data && !path_.ack_urgent && !path_.probe_due && connection_.signalling.empty()) return false;
   if (path_.ack_deadline != never) add_ack();
-  add_signals();
+  if (!connection_.signalling.empty()) add_signals();
   if (send_data) {
     add_repeats();
     add_records();
@@ -168,7 +162,9 @@ std::size_t Composer::write_bulk(std::uint32_t index, std::uint64_t offset, std:
                            push.sink_offset + offset};
   remember({Content::Kind::bulk, static_cast<std::uint16_t>(size), raw(state_.pushes.id_at(index)), offset});
   std::memcpy(frame_.add(header, size).data(), push.bytes.data() + offset, size);
-  prefetch(push.bytes.subspan(offset + size), size);
+  // The next frame's bytes then arrive while this one's checksum is computed.
+  const Bytes rest = push.bytes.subspan(offset + size);
+  prefetch_to_read(rest.first(std::min(rest.size(), size)));
   return size;
 }
 

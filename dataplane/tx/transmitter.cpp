@@ -1,5 +1,6 @@
 #include "dataplane/tx/transmitter.hpp"
 
+#include "core/prefetch.hpp"
 #include "dataplane/tx/composer.hpp"
 
 namespace sluice::dataplane {
@@ -7,6 +8,8 @@ namespace {
 
 // More would keep arriving frames waiting.
 constexpr int loans_per_burst = 3;
+
+constexpr std::size_t frames_claimed_ahead = 2;
 
 void count(Rail& rail, std::span<const Fragment> frames) {
   std::uint64_t bytes = 0;
@@ -49,7 +52,7 @@ std::size_t Transmitter::fill_loan(Rail& rail, Instant now) {
   const std::size_t used = serve_next(rail, burst, now);
   if (used == 0) return 0;
   count(rail, burst.first(used));
-  const Content loan{.kind = Content::Kind::loan, .owner = raw(lender->transmit(used)), .offset = first};
+  const Content loan{.kind = Content::Kind::loan, .owner = raw(lender->lend(used)), .offset = first};
   // Marked as repeated, since there is nothing in it to say again.
   const auto entry = state_.sent.emplace(loan, path.next_number - 1, now, std::uint16_t{0}, true);
   path.in_flight.push_back(state_.sent, index_of(entry.id));
@@ -58,9 +61,13 @@ std::size_t Transmitter::fill_loan(Rail& rail, Instant now) {
 
 std::size_t Transmitter::serve_next(Rail& rail, std::span<Fragment> room, Instant now) {
   const std::uint32_t index = rail.ready.pop_front(state_.connections);
+  Connection& connection = state_.connections.at(index);
   std::size_t used = 0;
   for (; used < room.size(); ++used) {
-    Composer composer(state_, state_.connections.at(index), room[used], now);
+    if (!connection.pushing.empty() && used + frames_claimed_ahead < room.size()) {
+      prefetch_to_write({room[used + frames_claimed_ahead].data, connection.path.frame_limit.bytes()});
+    }
+    Composer composer(state_, connection, room[used], now);
     if (!composer.compose()) break;
     if (composer.repeats_data()) rail.counters.retransmitted_frames.add();
     // One frame behind, so that the CPU works this out while it is still copying into the newest.

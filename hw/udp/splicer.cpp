@@ -26,7 +26,7 @@ bool Splicer::prepare() {
   try {
     if (!memory_) {
       memory_.emplace(slab_count * slab_size, Pages::Kind::transparent);
-      for (std::uint32_t index = slab_count; index-- != 0;) free_.push_back(LoanId{index});
+      for (std::uint32_t index = 0; index < slab_count; ++index) free_.push_back(LoanId{index});
     }
   } catch (const Error&) {
     return false;
@@ -41,12 +41,12 @@ bool Splicer::prepare() {
 std::span<Fragment> Splicer::borrow() {
   if (sender_.backed_up() || !sender_.segmenting() || (!pipe_in_ && !prepare()) || free_.empty()) return {};
   const std::span<Fragment> frames = std::span(frames_).first(Sender::frames_per_run(frame_size_));
-  std::byte* next = slab(free_.back()).data();
+  std::byte* next = slab(free_.front()).data();
   for (Fragment& frame : frames) frame.data = std::exchange(next, next + frame_size_);
   return frames;
 }
 
-LoanId Splicer::transmit(std::size_t count) {
+LoanId Splicer::lend(std::size_t count) {
   std::size_t spliced = 0;
   std::size_t size = 0;
   while (spliced < count && size % frame_size_ == 0) size += frames_[spliced++].size;
@@ -60,8 +60,8 @@ LoanId Splicer::transmit(std::size_t count) {
   }
   sender_.transmit(count - spliced);
 
-  const LoanId loan = free_.back();
-  free_.pop_back();
+  const LoanId loan = free_.front();
+  free_.pop_front();
   return loan;
 }
 

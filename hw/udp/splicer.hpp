@@ -3,8 +3,8 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <optional>
-#include <vector>
 
 #include "core/fd.hpp"
 #include "hw/pages.hpp"
@@ -19,12 +19,12 @@ class Splicer final : public Lender {
       : socket_(socket), frame_size_(frame_size), sender_(sender) {}
 
   std::span<Fragment> borrow() override;
-  LoanId transmit(std::size_t count) override;
+  LoanId lend(std::size_t count) override;
   void give_back(LoanId loan, bool arrived) override;
 
  private:
   static constexpr std::size_t slab_size = 64 << 10;  // one run, and what a pipe holds
-  static constexpr std::size_t slab_count = 32;
+  static constexpr std::size_t slab_count = 64;
 
   [[nodiscard]] MutableBytes slab(LoanId loan) const;
   // Memory and a pipe are taken at the first large send, which most endpoints never make.
@@ -38,7 +38,8 @@ class Splicer final : public Lender {
   Fd pipe_out_;
   Fd pipe_in_;
   int tries_left_ = 4;
-  std::vector<LoanId> free_;  // the warmest last
+  // Oldest first: a slab that a receiver on this host has just read is slow to write.
+  std::deque<LoanId> free_;
   std::array<Fragment, Sender::most_frames_per_run> frames_{};
 };
 

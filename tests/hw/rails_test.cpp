@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "hw/rail_spec.hpp"
 #include "hw/topology.hpp"
+#include "tests/support/network.hpp"
 
 namespace sluice::hw {
 namespace {
@@ -61,6 +62,38 @@ TEST(Rails, ATakenPortOrAnEmptyRangeIsNamed) {
   const std::uint16_t port = holder[0]->info().address.port;
   EXPECT_THAT([&] { open("udp:lo", {port, port}); }, refuses_with("is in use"));
   EXPECT_THAT([&] { open("udp:lo", {2000, 1999}); }, refuses_with("lower port first"));
+}
+
+// On loopback the receiver's socket holds the very pages that were lent.
+TEST(Rails, LentFramesStayWholeUntilReceivedThoughTheirSlabIsWrittenAgain) {
+  const auto from = open("udp:lo");
+  const auto to = open("udp:lo");
+  Lender& lender = *from[0]->lender();
+  const auto lend = [&](NetAddress remote, std::byte mark) {
+    const std::span<Fragment> frames = lender.borrow().first(5);
+    for (Fragment& frame : frames) {
+      // A short one ends the run, so the last is copied.
+      frame = {frame.data, &frame == &frames[3] ? 100 : from[0]->info().frame_size, remote};
+      std::fill_n(frame.data, frame.size, mark);
+    }
+    return lender.lend(frames.size());
+  };
+  const LoanId first = lend(to[0]->info().address, std::byte{1});
+  lender.give_back(first, false);
+  const NetAddress nobody{to[0]->info().address.ip, test::free_port()};
+  LoanId other{};
+  do {
+    other = lend(nobody, std::byte{2});
+    lender.give_back(other, true);
+  } while (other != first);
+
+  std::size_t whole = 0;
+  for (auto burst = to[0]->receive(); !burst.empty(); burst = to[0]->receive()) {
+    for (const Fragment& frame : burst) {
+      whole += std::count(frame.data, frame.data + frame.size, std::byte{1});
+    }
+  }
+  EXPECT_EQ(whole, 4 * from[0]->info().frame_size + 100);
 }
 
 TEST(Topology, ParsesCoreLists) {

@@ -49,12 +49,15 @@ class Network {
  private:
   class Rail;
 
+  using Loan = std::shared_ptr<bool>;  // whether it is out; each frame on its way holds it
+
   struct Frame {
     NetAddress from;
     std::vector<std::byte> bytes;
+    Loan loan;
   };
 
-  void carry(NetAddress from, const hw::Fragment& fragment);
+  void carry(NetAddress from, const hw::Fragment& fragment, const Loan& loan);
 
   static inline Instant now_{};
   std::mt19937_64 random_;
