@@ -131,8 +131,17 @@ class RingWriter {
   // news after its `request_wake`.
   [[nodiscard]] bool take_wake_request();
 
+  // A hint that the next commit will wake the reader. Relaxed: a request just made may be missed.
+  [[nodiscard]] bool reader_waits() const {
+    using namespace ring_format;
+    return (shared_word(control_ + reader_state).load(std::memory_order_relaxed) & asleep) != 0;
+  }
+
   // Whether the reader has reported every entry consumed; see RingReader::publish.
   [[nodiscard]] bool drained();
+
+  // Of the next entry. The reader counts alike.
+  [[nodiscard]] std::uint64_t position() const { return position_; }
 
   // The reader reported an impossible position. This is final.
   [[nodiscard]] bool corrupt() const { return corrupt_; }
@@ -202,6 +211,8 @@ class RingReader {
 
   // Spares the writer a doorbell that is no longer wanted. Optional.
   void cancel_wake();
+
+  [[nodiscard]] std::uint64_t position() const { return position_; }
 
   // `peek` met an impossible header. This is final.
   [[nodiscard]] bool corrupt() const { return size_limit_ == 0; }

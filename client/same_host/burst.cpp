@@ -16,8 +16,14 @@ Duration close_succession(std::uint32_t records, std::size_t bytes) {
 
 }  // namespace
 
+std::byte* Burst::spill() {
+  copy_bytes(overflow_.data(), link_->own_tray.records(), held_);
+  return overflow_.data() + held_;
+}
+
 void Burst::review() {
   if (held_ != 0) publish();
+  spilled_ = false;
   const Instant now = Clock::now();
   const Duration took = now - std::exchange(reviewed_, now);
   const bool close =
@@ -28,7 +34,7 @@ void Burst::review() {
 }
 
 void Burst::publish() {
-  const Bytes records(gathered_.data(), std::exchange(held_, 0));
+  const Bytes records(spilled_ ? overflow_.data() : link_->own_tray.records(), std::exchange(held_, 0));
   // There was room for the last of them, so only a corrupt ring has none.
   std::byte* const room = link_->out.reserve(records.size());
   if (room == nullptr) return;
@@ -38,6 +44,8 @@ void Burst::publish() {
     link_->out.write_uncached(room, records);
   }
   link_->commit(records.size(), EntryKind::records);
+  // Pairs with the fence in SameHostRoute::preview: the tray is refilled only after the commit.
+  std::atomic_thread_fence(std::memory_order_release);
 }
 
 }  // namespace sluice::client::same_host

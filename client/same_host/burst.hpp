@@ -24,17 +24,21 @@ class Burst {
       end();
       return nullptr;
     }
-    return gathering_ ? &gathered_[held_] : room;
+    if (!gathering_) return room;
+    spilled_ = held_ + size > Tray::capacity;
+    return spilled_ ? spill() : link.own_tray.records() + held_;
   }
 
   void commit(std::size_t size) {
     if (gathering_) {
       held_ += size;
+      if (!spilled_) link_->own_tray.label(link_->out, held_);
     } else {
       link_->commit(size, EntryKind::records);
     }
     bytes_ += size;
-    if (--countdown_ == 0 || held_ >= bytes_per_entry) review();
+    // A reader that waits to be woken does not look into the tray.
+    if (--countdown_ == 0 || spilled_ || link_->out.reader_waits()) review();
   }
 
   // Publishes what is held. Call it before anything else writes to the link's ring, or the link goes.
@@ -42,20 +46,21 @@ class Burst {
     if (link_ == nullptr) return;
     if (held_ != 0) publish();
     link_ = nullptr;
-    gathering_ = timed_ = false;
+    gathering_ = timed_ = spilled_ = false;
     countdown_ = records_untimed;
   }
 
  private:
   static constexpr std::uint32_t records_untimed = 2;
-  static constexpr std::size_t bytes_per_entry = 4000;
 
+  std::byte* spill();
   void review();
   void publish();
 
   Link* link_ = nullptr;
   bool gathering_ = false;
   bool timed_ = false;
+  bool spilled_ = false;  // the entry has outgrown the tray, and leaves with its next record
   std::uint32_t countdown_ = records_untimed;  // to the next review
   std::size_t held_ = 0;
 
@@ -64,7 +69,7 @@ class Burst {
   std::size_t bytes_ = 0;
   Instant reviewed_{};
 
-  std::array<std::byte, max_record_size> gathered_{};
+  std::array<std::byte, max_record_size> overflow_{};
 };
 
 }  // namespace sluice::client::same_host

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "client/same_host/tray.hpp"
 #include "core/channel.hpp"
 #include "ipc/ring.hpp"
 #include "ipc/unix_socket.hpp"
@@ -63,15 +64,16 @@ constexpr std::size_t ring_capacity_for(std::size_t channels) {
 inline constexpr std::size_t copy_slots = 32;
 inline constexpr std::size_t copy_slot_size = 2 * ipc::cache_line;
 
-// A segment has two halves, the opener's first. Each is the ring that its side writes, and then the
-// slots of the sinks that its side opens.
+// A segment has two halves, the opener's first. Each is the ring that its side writes, the slots of
+// the sinks that its side opens, and its side's tray.
 struct Layout {
   ipc::RingShape ring;
 
   explicit constexpr Layout(std::size_t capacity) : ring{capacity, max_record_size} {}
 
   [[nodiscard]] constexpr bool valid() const { return ring.valid() && ring.capacity <= max_ring_capacity; }
-  [[nodiscard]] constexpr std::size_t half() const { return ring.footprint() + copy_slots * copy_slot_size; }
+  [[nodiscard]] constexpr std::size_t tray() const { return ring.footprint() + copy_slots * copy_slot_size; }
+  [[nodiscard]] constexpr std::size_t half() const { return tray() + Tray::footprint; }
   [[nodiscard]] constexpr std::size_t size() const { return 2 * half(); }
 };
 static_assert(Layout(min_ring_capacity).valid());

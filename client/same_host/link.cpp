@@ -10,6 +10,8 @@ void Link::attach(ipc::Segment memory, const Layout& layout) {
   in = ipc::RingReader(theirs, layout.ring);
   own_slots = own + layout.ring.footprint();
   peer_slots = theirs + layout.ring.footprint();
+  own_tray = Tray(own + layout.tray());
+  peer_tray = Tray(theirs + layout.tray());
   process.watch(socket);
 }
 

@@ -24,13 +24,15 @@ struct Link {
   // What every record and every poll touches comes first.
   ipc::RingReader in;
   ipc::RingWriter out;
+  Tray own_tray;
   ChannelId id{};
-  bool polled = false;         // in the route's list; otherwise the peer will mark the board
-  bool receiving = false;      // the last pass found an entry
-  bool used = false;           // since the last `tend`
-  bool has_chores = false;     // there may be bulk, a refused record or a fault to see to
-  bool bulk_has_turn = false;  // bulk found the ring full, so records wait for one chunk
-  std::size_t refused = 0;     // the size of a record that found no room
+  bool polled = false;          // in the route's list; otherwise the peer will mark the board
+  bool receiving = false;       // the last pass found an entry
+  bool used = false;            // since the last `tend`
+  bool has_chores = false;      // there may be bulk, a refused record or a fault to see to
+  bool bulk_has_turn = false;   // bulk found the ring full, so records wait for one chunk
+  std::uint16_t previewed = 0;  // bytes of the next entry that were delivered from the peer's tray
+  std::size_t refused = 0;      // the size of a record that found no room
 
   // Bulk's lists, oldest first.
   std::vector<SinkId> shared_sinks;
@@ -52,6 +54,7 @@ struct Link {
   ipc::Segment segment;
   std::byte* own_slots = nullptr;
   std::byte* peer_slots = nullptr;
+  Tray peer_tray;
   Board peer_board;
   std::uint32_t peer_bucket = 0;
   PeerProcess process;

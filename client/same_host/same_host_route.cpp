@@ -119,7 +119,9 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   std::size_t tend() override {
     burst_.end();
     const Instant now = Clock::now();
-    const std::size_t work = switchboard_.check(now) + report_ends();
+    std::size_t work = switchboard_.check(now) + report_ends();
+    // NOLINTNEXTLINE(modernize-loop-convert): the listener may lengthen the list
+    for (std::size_t index = 0; index < polled_.size(); ++index) work += preview(*polled_[index]);
     if (now >= next_sweep_) {
       next_sweep_ = now + sweep_interval;
       review_buckets(~std::uint64_t{0} >> (64 - Board::buckets));
@@ -177,6 +179,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   bool park(Link& link) {
     if (!link.in.request_wake() || link.out.corrupt() || !bulk_.request_wake(link)) return false;
     if (link.refused != 0 && !link.bulk_has_turn && !link.out.request_wake(link.refused)) return false;
+    if (link.peer_tray.waiting(link.in).size() > link.previewed) return false;
     link.polled = false;
     return true;
   }
@@ -205,7 +208,8 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
         break;
       }
       if (entry.kind == raw(EntryKind::records)) [[likely]] {
-        listener_.deliver(link.id, entry.bytes);
+        const std::size_t seen = std::min<std::size_t>(std::exchange(link.previewed, 0), entry.bytes.size());
+        listener_.deliver(link.id, entry.bytes.subspan(seen));
       } else if (entry.kind != raw(EntryKind::bulk) || !bulk_.place(link, entry.bytes)) {
         link_ended(link, Errc::protocol_violation);
         break;
@@ -214,6 +218,22 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
       if (link.in.pop(entry)) link.wake_peer();
     }
     return count;
+  }
+
+  // Delivers the tail of a burst without the sender's help. Too costly to the sender for every poll.
+  std::size_t preview(Link& link) {
+    const Bytes waiting = link.peer_tray.waiting(link.in);
+    if (waiting.size() <= link.previewed) return 0;
+    const Bytes fresh = waiting.subspan(link.previewed);
+    std::array<std::byte, Tray::capacity> copy;  // NOLINT(*-member-init): only what is copied is read
+    copy_bytes(copy.data(), fresh.data(), fresh.size());
+    // Pairs with the fence in Burst::publish.
+    std::atomic_thread_fence(std::memory_order_acquire);
+    if (link.in.peek() || link.in.corrupt()) return 0;
+    link.previewed = static_cast<std::uint16_t>(waiting.size());
+    link.used = true;
+    listener_.deliver(link.id, Bytes(copy).first(fresh.size()));
+    return 1;
   }
 
   [[gnu::noinline]] std::size_t do_chores(Link& link) {
@@ -254,6 +274,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
     links_.for_each([&](ChannelId, Link& link) {
       if (link.peer != peer || !link.live()) return;
       receive(link, max_ring_capacity / ipc::cache_line);
+      preview(link);
       bulk_.settle(link);
     });
   }

@@ -180,6 +180,34 @@ TEST(SameHost, SigkillAtAnyPointFailsThePeersOperationsAndLeavesNothing) {
   }
 }
 
+TEST(SameHost, CompletedSendsOutliveASenderThatEndsWithoutClosing) {
+  for (const std::size_t size : {8, 300, 1500}) {
+    for (const std::uint64_t count : {4001, 4006, 4011}) {
+      SCOPED_TRACE(testing::Message() << count << " of " << size << " bytes");
+      const std::vector<std::byte> text = pattern(size + count, 1);
+      const auto message = [&](std::uint64_t number) { return Bytes(text).subspan(number, size); };
+      Job job(2);
+      job.start([&](Rank& rank) {
+        const Peer peer = rank.peer(1);
+        for (std::uint64_t number = 0; number < count; ++number) {
+          rank.endpoint.send(peer, Tag{}, message(number)).wait();
+        }
+        _exit(0);
+      });
+      job.run([&](Rank& rank) {
+        const Peer peer = rank.peer(0);
+        std::vector<std::byte> buffer(size);
+        std::uint64_t received = 0;
+        while (rank.endpoint.receive(peer, Tag{}, buffer).wait().ok()) {
+          ASSERT_LT(received, count);
+          ASSERT_TRUE(std::ranges::equal(buffer, message(received++)));
+        }
+        EXPECT_EQ(received, count);
+      });
+    }
+  }
+}
+
 TEST(SameHost, AnAbandonedReceiveIsNeverWrittenToAgain) {
   constexpr std::size_t size = 8 << 20;
   constexpr std::uint64_t rounds = 30;

@@ -184,6 +184,29 @@ TEST(SameHostRoute, LetsGoOfABurstInOrderHoweverItEnds) {
   }
 }
 
+TEST(SameHostRoute, TakesTheTailOfABurstFromASilentSenderExactlyOnce) {
+  std::string text(4 << 20, ' ');
+  std::memcpy(text.data(), pattern(text.size(), 1).data(), text.size());
+  std::mt19937_64 random(1);
+  Pair pair;
+  std::size_t sent = 0;
+  for (int round = 0; round < 300; ++round) {
+    const std::size_t size = 1 + random() % 400;
+    for (std::size_t count = 1 + random() % 30; count != 0; --count, sent += size) {
+      ASSERT_TRUE(pair.a.say(pair.at_a, std::string_view(text).substr(sent, size)));
+    }
+    while (pair.b.route->poll() != 0) {
+    }
+    if (random() % 4 == 0) {
+      ASSERT_EQ(pair.b.fall_asleep(), pair.b.heard[pair.at_b].size() == sent) << "round " << round;
+    }
+    pair.b.settle();
+    ASSERT_EQ(pair.b.heard[pair.at_b].size(), sent) << "round " << round;
+  }
+  pair.settle();
+  EXPECT_TRUE(pair.b.heard[pair.at_b] == text.substr(0, sent));
+}
+
 TEST(SameHostRoute, HoldsNothingBackFromASenderThatWorksBetweenRecords) {
   Pair pair;
   for (std::size_t sent = 1; sent < 40; ++sent) {
