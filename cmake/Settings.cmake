@@ -16,7 +16,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
-                    -fno-semantic-interposition)
+                    -fno-semantic-interposition -fno-tree-slp-vectorize)
 add_link_options(LINKER:--as-needed)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   # Libraries choose anything wider at run time.

@@ -36,15 +36,20 @@ class SlotTable {
 
   template <class... Args>
   Entry emplace(Args&&... args) {
-    if (free_ == none) grow();
-    const std::uint32_t index = free_;
+    const bool fresh = free_ == none;
+    if (fresh && fresh_ == capacity_) grow();
+    const std::uint32_t index = fresh ? fresh_ : free_;
     Slot& slot = slot_at(index);
     if constexpr (sizeof...(Args) == 0) {
       new (slot.storage.data()) T;
     } else {
       new (slot.storage.data()) T{std::forward<Args>(args)...};
     }
-    free_ = slot.next_free;
+    if (fresh) {
+      ++fresh_;
+    } else {
+      free_ = slot.next_free;
+    }
     ++slot.generation;
     ++size_;
     return {make_id(index, slot.generation), slot.value()};
@@ -58,7 +63,11 @@ class SlotTable {
     ++slot.generation;
     slot.next_free = free_;
     free_ = index;
-    --size_;
+    // Starting over hands slots out in address order again, which the processor can fetch ahead.
+    if (--size_ == 0) {
+      free_ = none;
+      fresh_ = 0;
+    }
   }
 
   // Safe for any bits at all.
@@ -81,7 +90,7 @@ class SlotTable {
   // `visit(id, value)` may erase any entry.
   template <class Visit>
   void for_each(Visit visit) const {
-    for (std::uint32_t index = 0; index < capacity_; ++index) {
+    for (std::uint32_t index = 0; index < fresh_; ++index) {
       if (slot_at(index).live()) visit(id_at(index), at(index));
     }
   }
@@ -111,16 +120,13 @@ class SlotTable {
   [[gnu::noinline]] void grow() {
     pages_.push_back(std::make_unique<Page>());
     capacity_ += page_slots;
-    for (std::uint32_t index = capacity_; index-- > capacity_ - page_slots;) {
-      slot_at(index).generation = first_generation_;
-      slot_at(index).next_free = free_;
-      free_ = index;
-    }
+    for (Slot& slot : *pages_.back()) slot.generation = first_generation_;
   }
 
   std::vector<std::unique_ptr<Page>> pages_;
   std::uint32_t capacity_ = 0;
   std::uint32_t free_ = none;
+  std::uint32_t fresh_ = 0;  // no slot from here on is live or on the free list
   std::uint32_t size_ = 0;
   std::uint32_t first_generation_;
 };

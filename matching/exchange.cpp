@@ -59,30 +59,34 @@ Errc Exchange::try_send(Peer handle, Tag tag, const ConstBuffer& message, const 
 
 Ticket Exchange::receive(Report report, Context context, Peer source, const Filter& filter,
                          const Buffer& buffer, Deadline deadline) {
-  Operation& receive = state_.begin(Completion::Kind::receive, report, context);
-  const Ticket ticket = receive.ticket;
-  receive.target = buffer;
-  receive.status.peer = source;
-  receive.status.tag = filter.tag;
   Remote* const peer = state_.peers.find(source);
   Errc error = source == any_peer ? halted_ : refusal(peer);
-  if (error == Errc::ok) [[likely]] {
-    state_.set_deadline(receive, deadline);
-    const Wanted wanted{peer == nullptr ? no_index : peer->index(), filter};
-    if (auto* const found = state_.unexpected.find(wanted)) {
-      receiver_.take(receive, *static_cast<Arrival*>(found));
-      return ticket;
-    }
-    if (peer == nullptr || peer->phase == Remote::Phase::live) [[likely]] {
-      receive.stage = Stage::posted;
-      state_.posted.add(receive, wanted);
-      receive.peer = peer;
-      if (peer != nullptr) peers_.watch(*peer);
-      return ticket;
-    }
-    error = peer->cause;
+  const Wanted wanted{peer == nullptr ? no_index : index_of(source), filter};
+  auto* const found = static_cast<Arrival*>(error == Errc::ok ? state_.unexpected.find(wanted) : nullptr);
+  if (found != nullptr && report == Report::completion && found->envelope.send == Ticket{}) {
+    receiver_.take_whole(context, buffer, *found);
+    return {};
   }
-  state_.end(receive, error);
+
+  Operation& receive = state_.begin(Completion::Kind::receive, report, context);
+  const Ticket ticket = receive.ticket;
+  // Field by field: the caller has only just stored them, and one wide load would have to wait for that.
+  receive.target = buffer.contiguous() ? Buffer(buffer.data(), buffer.size()) : buffer;
+  receive.status.peer = source;
+  receive.status.tag = filter.tag;
+  state_.set_deadline(receive, deadline);
+  if (error == Errc::ok && peer != nullptr)
+    error = peer->phase == Remote::Phase::live ? Errc::ok : peer->cause;
+  if (found != nullptr) {
+    receiver_.take(receive, *found);
+  } else if (error == Errc::ok) [[likely]] {
+    receive.stage = Stage::posted;
+    state_.posted.add(receive, wanted);
+    receive.peer = peer;
+    if (peer != nullptr) peers_.watch(*peer);
+  } else {
+    state_.end(receive, error);
+  }
   return ticket;
 }
 

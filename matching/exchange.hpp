@@ -54,10 +54,7 @@ class Exchange {
   void abandon(Ticket ticket);
 
   CompletionRing& completions() { return state_.completions; }
-  Status& complete_send(Context context) {
-    ++state_.events;
-    return state_.completions.push(Completion::Kind::send, context);
-  }
+  Status& complete_send(Context context) { return state_.complete(Completion::Kind::send, context); }
   [[nodiscard]] std::uint64_t events() const { return state_.events; }
 
   // Call this after polling the routes. Returns the work done.

@@ -50,6 +50,14 @@ void Receiver::take(Operation& receive, Arrival& arrival) {
   throttle_.consumed();
 }
 
+void Receiver::take_whole(Context context, const Buffer& buffer, Arrival& arrival) {
+  const Errc error = place(buffer, arrival.envelope, arrival.payload());
+  state_.complete(Completion::Kind::receive, context) =
+      status_of(state_.peers.at(arrival.source), arrival.envelope, error);
+  release(arrival);
+  throttle_.consumed();
+}
+
 void Receiver::claim(Arrival& arrival) {
   state_.unexpected.erase(arrival);
   arrival.claimed = true;

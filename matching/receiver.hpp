@@ -29,6 +29,8 @@ class Receiver {
 
   // Gives a waiting message to a receive.
   void take(Operation& receive, Arrival& arrival);
+  // The same for one that is all here, which needs no operation.
+  void take_whole(Context context, const Buffer& buffer, Arrival& arrival);
   void claim(Arrival& arrival);
   // Frees a waiting message, and tells its sender `verdict` if that is waiting.
   void discard(Arrival& arrival, Errc verdict);
@@ -53,10 +55,13 @@ class Receiver {
   }
 
  private:
+  static Errc place(const Buffer& buffer, const Envelope& envelope, Bytes payload) {
+    copy(buffer, payload, std::min(payload.size(), buffer.size()));
+    return envelope.size > buffer.size() ? Errc::truncated : Errc::ok;
+  }
+
   void match(Operation& receive, Remote& peer, const Envelope& envelope, Bytes payload) {
-    const std::size_t room = receive.target.size();
-    const Errc error = envelope.size > room ? Errc::truncated : Errc::ok;
-    copy(receive.target, payload, std::min(payload.size(), room));
+    const Errc error = place(receive.target, envelope, payload);
     if (envelope.send == Ticket{}) [[likely]] {
       state_.end(receive) = status_of(peer, envelope, error);
     } else {

@@ -54,7 +54,13 @@ struct State {
     return status;
   }
 
-  // The same, with the status that the operation has gathered.
+  // Reports a send or receive that ended as it began, and so never had an operation.
+  Status& complete(Completion::Kind kind, Context context) {
+    ++events;
+    return completions.push(kind, context);
+  }
+
+  // As `end`, with the status that the operation has gathered.
   void end(Operation& operation, Errc error, bool may_have_taken_effect = false);
 
   // Sends a control record, now or as soon as there is room.

@@ -9,7 +9,7 @@ constexpr std::size_t max_indices = 16;
 }  // namespace
 
 void UnexpectedQueue::erase(Entry& entry) {
-  if (entry.marks != nullptr) {
+  if (entry.mark.entry != nullptr) {
     for (Index& index : indices_) {
       if (index.last == &entry) index.last = arrivals_.before(entry);
     }
@@ -30,10 +30,8 @@ UnexpectedQueue::Entry* UnexpectedQueue::search(const Wanted& wanted) {
   for (; entry != nullptr; entry = arrivals_.after(*entry)) {
     const Key its_key = index.shape.key(number, entry->source, entry->envelope.lane, entry->envelope.tag);
     if (its_key == key) break;
-    const auto [id, mark] = marks_.emplace();
+    Mark& mark = new_mark(*entry);
     mark.entry = index.last = entry;
-    mark.sibling = std::exchange(entry->marks, &mark);
-    mark.index = index_of(id);
     queues_.push(mark, its_key);
   }
   return entry;
@@ -55,11 +53,20 @@ std::size_t UnexpectedQueue::index_for(const Shape& shape) {
   return vacant;
 }
 
+UnexpectedQueue::Mark& UnexpectedQueue::new_mark(Entry& entry) {
+  if (entry.mark.entry == nullptr) return entry.mark;
+  const auto [id, mark] = extra_marks_.emplace();
+  mark.sibling = std::exchange(entry.extra_marks, &mark);
+  mark.index = index_of(id);
+  return mark;
+}
+
 void UnexpectedQueue::unmark(Entry& entry) {
-  while (entry.marks != nullptr) {
-    Mark& mark = *std::exchange(entry.marks, entry.marks->sibling);
+  if (std::exchange(entry.mark.entry, nullptr) != nullptr) queues_.erase(entry.mark);
+  while (entry.extra_marks != nullptr) {
+    ExtraMark& mark = *std::exchange(entry.extra_marks, entry.extra_marks->sibling);
     queues_.erase(mark);
-    marks_.erase_at(mark.index);
+    extra_marks_.erase_at(mark.index);
   }
 }
 

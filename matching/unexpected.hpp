@@ -12,13 +12,28 @@
 namespace sluice::matching {
 
 class UnexpectedQueue {
-  struct Mark;
+ public:
+  struct Entry;
+
+ private:
+  enum class MarkId : std::uint64_t {};
+
+  // A message's place in one index.
+  struct Mark : KeyedEntry {
+    Entry* entry = nullptr;  // null while it is unused
+  };
+
+  struct ExtraMark : Mark {
+    ExtraMark* sibling;
+    std::uint32_t index;
+  };
 
  public:
   struct Entry : Hook {
+    Mark mark;  // most messages need no other, and a search that finds this one has the message at hand
+    ExtraMark* extra_marks = nullptr;
     Envelope envelope;
     std::uint32_t source = 0;
-    Mark* marks = nullptr;
   };
 
   [[nodiscard]] bool empty() const { return arrivals_.empty(); }
@@ -37,14 +52,6 @@ class UnexpectedQueue {
   }
 
  private:
-  enum class MarkId : std::uint64_t {};
-
-  struct Mark : KeyedEntry {
-    Entry* entry;
-    Mark* sibling;
-    std::uint32_t index;
-  };
-
   struct Index {
     Shape shape;
     Entry* last = nullptr;  // it and all before it are marked
@@ -52,11 +59,12 @@ class UnexpectedQueue {
 
   Entry* search(const Wanted& wanted);
   std::size_t index_for(const Shape& shape);
+  Mark& new_mark(Entry& entry);
   void unmark(Entry& entry);
 
   List<Entry> arrivals_;
   KeyedQueues queues_;
-  SlotTable<MarkId, Mark> marks_;
+  SlotTable<MarkId, ExtraMark> extra_marks_;
   std::vector<Index> indices_;
 };
 
