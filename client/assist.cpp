@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 
 namespace sluice::client {
 namespace {
@@ -57,6 +58,10 @@ Assist& Assist::of_process() {
     Instance* parents = nullptr;
   };
   static std::atomic<Instance*> current{nullptr};
+  [[maybe_unused]] static const int at_exit = std::atexit([] {
+    Instance* const own = current.load();
+    if (own != nullptr && own->generation == fork_generation()) own->assist.process_exits();
+  });
   Instance* seen = current.load();
   if (seen != nullptr && seen->generation == fork_generation()) return seen->assist;
   std::unique_ptr<Instance> fresh(new Instance{.assist = Assist(), .parents = seen});
@@ -102,6 +107,14 @@ void Assist::remove(Assisted& endpoint) {
   }
   ring();
   thread_.join();
+}
+
+void Assist::process_exits() {
+  // Holding this keeps every ward alive and the list as it is.
+  const std::unique_lock ordered(membership_, std::try_to_lock);
+  if (!ordered) return;
+  const Deadline limit = after(default_timeout);
+  for (const Ward& ward : wards_) ward.endpoint->process_exits(limit);
 }
 
 void Assist::run() {

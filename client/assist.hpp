@@ -25,6 +25,9 @@ class Assisted {
   // Whether the application has made a call since `stand_in`. It rings the assist when it does.
   [[nodiscard]] virtual bool relieved() const = 0;
 
+  // The process is exiting with the endpoint open, and what it has sent must still arrive.
+  virtual void process_exits(Deadline limit) = 0;
+
  protected:
   ~Assisted() = default;
 };
@@ -58,6 +61,7 @@ class Assist {
 
   Assist();
 
+  void process_exits();
   void run();
   void set_alarm(Instant when) const;
   // Returns when those that it stands in for need it again.

@@ -34,12 +34,13 @@ Session::Session(const Settings& settings)
       locator_(routes_->home().locator()),
       self_(exchange_.connect_self(locator_)),
       timeout_(settings.matching.timeout) {
-  exchange_.tend(Clock::now());
+  exchange_.tend(Clock::now(), false);
   assist_.add(*this);
 }
 
 std::size_t Session::tend(Instant now) {
-  exchange_.tend(now);
+  const bool calling = attention_.load(std::memory_order_relaxed) == Attention::given;
+  exchange_.tend(now, calling || sleepers_ != 0 || armed_);
   std::size_t work = routes_->tend();
   const Errc failure = routes_->home().failure();
   if (failure != Errc::ok && !exchange_.settled()) exchange_.halt(failure);
@@ -189,22 +190,34 @@ Statistics Session::statistics() const {
   return statistics;
 }
 
+bool Session::drain(Deadline limit) {
+  const Call call(*this);
+  if (exchange_.halted() != Errc::endpoint_closed) exchange_.close();
+  const auto finished = [&] { return exchange_.settled() && exchange_.advance() == 0 && routes_->drained(); };
+  // Draining is not an event, so the sleeps are short.
+  while (!wait(after(2 * spin_before_sleep), finished)) {
+    if (Clock::now() >= limit) return false;
+  }
+  return true;
+}
+
+void Session::process_exits(Deadline limit) {
+  // The lock stays taken if this is a signal handler that interrupted a call.
+  const Deadline lock_limit = after(std::chrono::milliseconds(200));
+  while (!lock_.try_lock()) {
+    if (Clock::now() >= lock_limit) return;
+    std::this_thread::yield();
+  }
+  lock_.unlock();
+  if (!drain(limit)) log::warn("exiting, though some messages have not been delivered");
+}
+
 Errc Session::close() {
   const std::lock_guard once(closing_);
   if (!routes_) return close_result_;
-  {
-    const Call call(*this);
-    call->close();
-    // Draining is not an event, so the sleeps are short.
-    const auto finished = [&] {
-      return exchange_.settled() && exchange_.advance() == 0 && routes_->drained();
-    };
-    Instant complain_at = Clock::now() + 2 * default_timeout;
-    while (!wait(after(2 * spin_before_sleep), finished)) {
-      if (Clock::now() < complain_at) continue;
-      log::warn("closing waits for a live peer to take the messages that were sent to it");
-      complain_at = never;
-    }
+  if (!drain(after(2 * default_timeout))) {
+    log::warn("closing waits for a live peer to take the messages that were sent to it");
+    drain(never);
   }
   assist_.remove(*this);
 

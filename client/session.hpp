@@ -110,6 +110,10 @@ class Session final : private Assisted {
   std::optional<Instant> attended(Instant now) override;
   std::optional<Instant> stand_in(std::vector<int>& descriptors) override;
   [[nodiscard]] bool relieved() const override;
+  void process_exits(Deadline limit) override;
+
+  // Leaves every peer. False if `limit` came before all that was sent had been delivered.
+  bool drain(Deadline limit);
 
   std::size_t pass() {
     const std::size_t work = routes_->poll();

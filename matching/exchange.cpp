@@ -71,7 +71,10 @@ Ticket Exchange::receive(Report report, Context context, Peer source, const Filt
   Operation& receive = state_.begin(Completion::Kind::receive, report, context);
   const Ticket ticket = receive.ticket;
   // Field by field: the caller has only just stored them, and one wide load would have to wait for that.
-  receive.target = buffer.contiguous() ? Buffer(buffer.data(), buffer.size()) : buffer;
+  receive.target = Buffer(buffer.data(), buffer.size());
+  if (!buffer.contiguous()) [[unlikely]] {
+    receive.target = buffer;
+  }
   receive.status.peer = source;
   receive.status.tag = filter.tag;
   state_.set_deadline(receive, deadline);
@@ -113,7 +116,7 @@ std::optional<Message> Exchange::probe(Peer source, const Filter& filter) {
     }
     if (peer == nullptr || peer->phase == Remote::Phase::live) {
       if (peer != nullptr) peers_.watch(*peer);
-      throttle_.missed();
+      throttle_.missed(peer);
       return std::nullopt;
     }
     error = peer->cause;
@@ -150,7 +153,7 @@ void Exchange::abandon(Ticket ticket) {
   state_.operations.erase(ticket);
 }
 
-void Exchange::tend(Instant now) {
+void Exchange::tend(Instant now, bool waiting) {
   state_.now = now;
   while (state_.deadlines.next() <= now) {
     Operation& operation = state_.operations.at(state_.deadlines.pop());
@@ -158,7 +161,7 @@ void Exchange::tend(Instant now) {
     abort(operation, Errc::timed_out);
   }
   peers_.expire();
-  throttle_.tend();
+  for (const Peer peer : throttle_.tend(waiting)) peers_.fail(state_.peers[peer], Errc::too_many_unexpected);
 }
 
 Instant Exchange::next_deadline() const {

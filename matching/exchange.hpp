@@ -26,7 +26,7 @@ class Exchange {
   // Sends a message whole if nothing stands in the way. If not, use one of the two below.
   bool send_directly(Peer handle, Tag tag, const ConstBuffer& message, const SendOptions& options) {
     Remote* const peer = state_.peers.find(handle);
-    return peer != nullptr && message.size() < peer->direct_below &&
+    return peer != nullptr && message.size() < peer->direct_below && peer->allowance != 0 &&
            Sender::write_message(*peer, tag, message, options.lane, options.immediate);
   }
   Ticket send(Report report, Context context, Peer handle, Tag tag, const ConstBuffer& message,
@@ -65,7 +65,8 @@ class Exchange {
     return work + peers_.settle();
   }
   // Deadlines and other slow business. Call it about once a millisecond, and at `next_deadline`.
-  void tend(Instant now);
+  // `waiting` says that the application is making calls or asleep for news, and not computing.
+  void tend(Instant now, bool waiting);
   [[nodiscard]] Instant next_deadline() const;
 
   // Fails every operation, now and later, and leaves every peer. Keep polling until `settled`.

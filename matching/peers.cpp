@@ -107,6 +107,7 @@ void Peers::expire() {
 // The copies that try_send made are owed to the peer for as long as it is there.
 void Peers::end_operations(Remote& peer, Errc cause) {
   while (!peer.queued.empty()) sender_.abort(*peer.queued.front(), cause);
+  while (!peer.starved.empty()) receiver_.abort(*peer.starved.front(), cause);
   state_.posted.index_all(Receiver::enlist);
   for (Operation* next = peer.waiting.front(); next != nullptr;) {
     Operation& operation = *std::exchange(next, peer.waiting.after(*next));

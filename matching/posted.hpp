@@ -2,6 +2,7 @@
 // is indexed only when a message passes over it, so receives that match in order are never hashed.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -20,6 +21,12 @@ class PostedQueue {
   explicit PostedQueue(std::uint64_t first_number = 0) : next_number_(first_number) {}
 
   [[nodiscard]] bool empty() const { return indexed_ == 0 && fresh_.empty(); }
+
+  // Whether one that is indexed takes any source.
+  [[nodiscard]] bool awaits_anyone() const {
+    return std::any_of(uses_.begin(), uses_.end(),
+                       [](const Use& use) { return use.postings != 0 && use.shape.any_source; });
+  }
 
   void add(Posting& posting, const Wanted& wanted) {
     posting.shape = wanted.shape();

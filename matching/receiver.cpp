@@ -6,12 +6,18 @@ namespace {
 // For one receive whose buffer is in many pieces.
 constexpr std::uint32_t max_open_sinks = 64;
 
+// The throttle keeps to the limit, but for what senders had been allowed before. It takes thousands of them
+// to fill this.
+constexpr std::size_t overshoot = 4 << 20;
+
 }  // namespace
 
 using Stage = Operation::Stage;
 
 Errc Receiver::keep(Remote& peer, const Envelope& envelope, Bytes payload) {
-  if (state_.arrivals.size() >= state_.config.unexpected_messages) return Errc::too_many_unexpected;
+  const std::size_t limit = state_.config.unexpected_messages;
+  if (state_.arrivals.size() > limit && state_.arrivals.size() - limit >= overshoot)
+    return Errc::too_many_unexpected;
   const auto [id, arrival] = state_.arrivals.emplace();
   arrival.id = id;
   arrival.envelope = envelope;
@@ -36,6 +42,7 @@ void Receiver::release(Arrival& arrival) {
   if (arrival.large) state_.arrival_bytes -= arrival.held;
   state_.arrivals.erase(arrival.id);
   --peer.arrivals;
+  peer.intake.consumed = true;
   if (peer.phase == Remote::Phase::gone) state_.retire_if_spent(peer);
 }
 
@@ -47,7 +54,6 @@ void Receiver::take(Operation& receive, Arrival& arrival) {
     state_.end(receive) = status_of(peer, arrival.envelope, arrival.error);
   }
   release(arrival);
-  throttle_.consumed();
 }
 
 void Receiver::take_whole(Context context, const Buffer& buffer, Arrival& arrival) {
@@ -55,7 +61,6 @@ void Receiver::take_whole(Context context, const Buffer& buffer, Arrival& arriva
   state_.complete(Completion::Kind::receive, context) =
       status_of(state_.peers.at(arrival.source), arrival.envelope, error);
   release(arrival);
-  throttle_.consumed();
 }
 
 void Receiver::claim(Arrival& arrival) {
@@ -68,7 +73,6 @@ void Receiver::discard(Arrival& arrival, Errc verdict) {
   const Ticket send = arrival.envelope.send;
   if (send != Ticket{} && peer.incoming.erase(send) != 0) state_.reply(peer, record::Done{send, verdict});
   release(arrival);
-  throttle_.consumed();
 }
 
 // Whoever claimed the message still holds its id, and must learn why it cannot be had.
@@ -93,13 +97,23 @@ void Receiver::begin_pulling(Operation& receive, Remote& peer, Ticket send, std:
   receive.OfPeer::unlink();
   peer.waiting.push_back(receive);
   peer.incoming[send] = {.receive = &receive};
-  pull(receive);
+  advance(receive);
+}
+
+void Receiver::advance(Operation& receive) {
+  if (pull(receive)) return;
+  Remote& peer = *receive.peer;
+  if (peer.starved.empty() && std::find(starved_.begin(), starved_.end(), peer.handle) == starved_.end()) {
+    starved_.push_back(peer.handle);
+  }
+  receive.OfPeer::unlink();
+  peer.starved.push_back(receive);
 }
 
 bool Receiver::pull(Operation& receive) {
   Remote& peer = *receive.peer;
   Transfer& transfer = *receive.transfer;
-  const std::uint64_t before = transfer.unasked;
+
   while (transfer.unasked != 0 && transfer.open_sinks < max_open_sinks) {
     const MutableBytes run = receive.target.run_at(0);
     const Sink sink = peer.in.way->route->open_sink(
@@ -112,11 +126,7 @@ bool Receiver::pull(Operation& receive) {
     receive.target.remove_prefix(sink.size);
     state_.reply(peer, record::Pull{transfer.send, sink.id, sink.size});
   }
-  if (transfer.open_sinks != 0) return transfer.unasked != before;
-  if (transfer.unasked != 0) {
-    starved_.push_back(receive.ticket);
-    return false;
-  }
+  if (transfer.open_sinks != 0 || transfer.unasked != 0) return transfer.open_sinks != 0;
   peer.incoming.erase(transfer.send);
   state_.reply(peer, record::Done{transfer.send});
   state_.end(receive, receive.status.error, receive.status.may_have_taken_effect);
@@ -127,15 +137,22 @@ void Receiver::filled(Ticket ticket) {
   Operation* receive = state_.operations.find(ticket);
   if (receive == nullptr || receive->stage != Stage::pulling) return;
   --receive->transfer->open_sinks;
-  pull(*receive);
+  advance(*receive);
 }
 
 std::size_t Receiver::retry() {
   std::size_t work = 0;
-  for (const Ticket ticket : std::exchange(starved_, {})) {
-    Operation* receive = state_.operations.find(ticket);
-    if (receive != nullptr && receive->stage == Stage::pulling && pull(*receive)) ++work;
-  }
+  std::erase_if(starved_, [&](Peer handle) {
+    Remote* const peer = state_.peers.find(handle);
+    // A starved receive has bytes to come, so pulling cannot end it.
+    for (; peer != nullptr && !peer->starved.empty(); ++work) {
+      Operation& receive = *peer->starved.front();
+      if (!pull(receive)) return false;
+      receive.OfPeer::unlink();
+      peer->waiting.push_back(receive);
+    }
+    return true;
+  });
   return work;
 }
 

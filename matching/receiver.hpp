@@ -20,6 +20,7 @@ class Receiver {
 
   // A message or an announcement has come. An error is the peer's end.
   Errc arrive(Remote& peer, const Envelope& envelope, Bytes payload) {
+    if (!throttle_.admit(peer)) return Errc::protocol_violation;
     Posting* const posting = state_.posted.find(peer.index(), envelope.lane, envelope.tag, enlist);
     if (posting == nullptr) return keep(peer, envelope, payload);
     state_.posted.erase(*posting);
@@ -74,12 +75,13 @@ class Receiver {
   void release(Arrival& arrival);
   void lose(Arrival& arrival, Errc cause);
   void begin_pulling(Operation& receive, Remote& peer, Ticket send, std::size_t head);
-  // Opens what sinks it can, and completes the receive if nothing is left. False if it got nowhere.
+  void advance(Operation& receive);
+  // Opens what sinks it can, and completes the receive if nothing is left. False if it is starved.
   bool pull(Operation& receive);
 
   State& state_;
   Throttle& throttle_;
-  std::vector<Ticket> starved_;
+  std::vector<Peer> starved_;  // those with a starved receive
 };
 
 }  // namespace sluice::matching

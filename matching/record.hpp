@@ -41,12 +41,15 @@ struct [[gnu::packed]] Announcement {
   std::uint64_t size = 0;
 };
 
-// What a receiver allows a sender, each stricter than the last.
+// How a receiver wants payloads sent.
 enum class Pace : std::uint8_t {
   free,
-  announce,  // keep payloads until they are pulled
-  hold,      // and send no more messages than the allowance
+  announce,  // keep them until they are pulled
+  insist,    // the same, even past the sender's own budget: the receiver waits for a later message
 };
+
+// How many messages a sender may send on a new channel.
+inline constexpr std::uint32_t first_allowance = 1024;
 
 namespace record {
 
@@ -80,7 +83,7 @@ struct [[gnu::packed]] Abandon {
 struct [[gnu::packed]] Throttle {
   static constexpr RecordKind kind = RecordKind::throttle;
   Pace pace = Pace::free;
-  std::uint32_t allowance = 0;
+  std::uint32_t more = 0;  // messages, beyond those allowed so far
 };
 
 }  // namespace record

@@ -43,6 +43,18 @@ struct Incoming {
   Operation* receive = nullptr;
 };
 
+// What the throttle keeps for one sender.
+struct Intake {
+  std::int32_t left = first_allowance;  // messages that it may still send
+  std::int32_t renew_at = first_allowance / 2;
+  Pace pace = Pace::free;
+  bool held = false;  // its allowance was not renewed
+  bool watched = false;
+  bool consumed = false;  // one of its waiting messages was taken, since the throttle last looked
+  bool missed = false;    // or a probe for one found nothing
+  Instant last_consumed{};
+};
+
 // As a Hook, it is on the list of peers that wait for room.
 struct Remote : Hook {
   enum class Phase : std::uint8_t {
@@ -56,6 +68,8 @@ struct Remote : Hook {
   // Each side sends everything on one channel: two differ only if both sides opened one at once.
   Port out;
   Port in;
+  std::uint64_t allowance = first_allowance;  // messages that we may still send
+  Intake intake;
   Precedent sent;
   Precedent received;
 
@@ -67,14 +81,14 @@ struct Remote : Hook {
   bool watched = false;   // its timer is set
 
   List<Operation, OfPeer> queued;
+  List<Operation, OfPeer> starved;  // receives for which the route had no sink
   List<Operation, OfPeer> waiting;
   std::vector<std::byte> replies;  // control records that found no room; they go before messages
   std::size_t replies_sent = 0;
-  Pace pace = Pace::free;  // what it allows us
-  std::uint32_t allowance = 0;
+  Pace pace = Pace::free;  // that it asks of us
+
   std::size_t copies = 0;  // operations that carry a copy
 
-  Pace allowed = Pace::free;  // what we allow it
   std::size_t arrivals = 0;
   absl::flat_hash_map<Ticket, Incoming> incoming;
 
@@ -85,8 +99,7 @@ struct Remote : Hook {
 
   // Call this after changing anything that it reads.
   void review() {
-    const bool usual =
-        out && heard && cause == Errc::ok && queued.empty() && replies.empty() && pace != Pace::hold;
+    const bool usual = out && heard && cause == Errc::ok && queued.empty() && replies.empty();
     direct_below = usual ? eager_limit() + 1 : 0;
   }
 

@@ -19,13 +19,12 @@ Errc Sender::try_send(Remote& peer, Tag tag, const ConstBuffer& message, const S
   if (message.size() <= peer.eager_limit()) {
     if (!write_message(peer, tag, message, options.lane, options.immediate)) return Errc::would_block;
     peer.blind = !peer.heard;
-    if (peer.pace == Pace::hold) --peer.allowance;
     return Errc::ok;
   }
 
   // The receiver is full. Refusing would leave a later message, which it may be waiting for, stuck
   // behind this one, so the payload waits here in a copy.
-  if (copied_bytes_ >= state_.config.unexpected_bytes) return Errc::would_block;
+  if (copied_bytes_ >= state_.config.unexpected_bytes && peer.pace != Pace::insist) return Errc::would_block;
   Operation& send = state_.begin(Completion::Kind::send, Report::nothing, {});
   send.peer = &peer;
   send.lane = options.lane;
@@ -55,7 +54,6 @@ bool Sender::transmit(Operation& send, Remote& peer) {
     const std::size_t head = whole ? size : peer.pace == Pace::free ? peer.out.way->limits.head_bytes : 0;
     if (!announce(send, peer, head, receipt)) return false;
   }
-  if (peer.pace == Pace::hold) --peer.allowance;
   return true;
 }
 
@@ -70,6 +68,7 @@ bool Sender::announce(Operation& send, Remote& peer, std::size_t head, bool rece
   room = write_prefix(room, kind, size, status.tag, send.lane, status.immediate);
   copy({store(room, Announcement{send.ticket, status.size}), head}, send.source, head);
   way.route->commit(peer.out.channel, size);
+  --peer.allowance;
   ++way.traffic.messages_sent;
   way.traffic.bytes_sent += status.size;
 
@@ -162,10 +161,10 @@ bool Sender::on(Remote& peer, const record::Done& done) {
 }
 
 bool Sender::on(Remote& peer, const record::Throttle& throttle) {
-  if (throttle.pace > Pace::hold) return false;
+  if (throttle.pace > Pace::insist) return false;
   if (!peer.out) return true;
   peer.pace = throttle.pace;
-  peer.allowance = throttle.allowance;
+  peer.allowance += throttle.more;
   peer.review();
   if (!peer.queued.empty()) state_.block(peer);
   return true;

@@ -26,6 +26,7 @@ class Sender {
     }
     copy({room, payload.size()}, payload, payload.size());
     way.route->commit(peer.out.channel, size);
+    --peer.allowance;
     ++way.traffic.messages_sent;
     way.traffic.bytes_sent += payload.size();
     return true;
@@ -64,7 +65,7 @@ class Sender {
     return immediate ? store(to, *immediate) : to;
   }
 
-  static bool may_send(const Remote& peer) { return peer.pace != Pace::hold || peer.allowance != 0; }
+  static bool may_send(const Remote& peer) { return peer.allowance != 0; }
 
   // Each is false if there is no room.
   bool transmit(Operation& send, Remote& peer);

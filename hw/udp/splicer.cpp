@@ -76,6 +76,7 @@ bool Splicer::splice_run(Bytes run, NetAddress remote) {
   if (vmsplice(pipe_in_.get(), &piece, 1, SPLICE_F_NONBLOCK) == size &&
       sendmsg(socket_, &header, MSG_MORE) == 0 &&
       splice(pipe_out_.get(), nullptr, socket_, nullptr, run.size(), SPLICE_F_NONBLOCK) == size) {
+    tries_left_ = tries;
     return true;
   }
   const int error = errno;

@@ -25,6 +25,7 @@ class Splicer final : public Lender {
  private:
   static constexpr std::size_t slab_size = 64 << 10;  // one run, and what a pipe holds
   static constexpr std::size_t slab_count = 64;
+  static constexpr int tries = 4;  // failures in a row, after which everything is copied
 
   [[nodiscard]] MutableBytes slab(LoanId loan) const;
   // Memory and a pipe are taken at the first large send, which most endpoints never make.
@@ -37,7 +38,7 @@ class Splicer final : public Lender {
   std::optional<Pages> memory_;
   Fd pipe_out_;
   Fd pipe_in_;
-  int tries_left_ = 4;
+  int tries_left_ = tries;
   // Oldest first: a slab that a receiver on this host has just read is slow to write.
   std::deque<LoanId> free_;
   std::array<Fragment, Sender::most_frames_per_run> frames_{};

@@ -28,7 +28,8 @@ struct Options {
   std::optional<std::chrono::milliseconds> timeout;
   // Memory for messages that arrive before their receive. Past it, senders keep their payloads.
   std::size_t unexpected_bytes = std::size_t{128} << 20;
-  // How many such messages may wait. The peer that sends one more is failed with too_many_unexpected.
+  // How many such messages may wait. Senders are held back long before that, unless a receive needs a later
+  // message of theirs; one that would have to pass the limit for that is failed with too_many_unexpected.
   std::size_t unexpected_messages = std::size_t{4} << 20;
 };
 

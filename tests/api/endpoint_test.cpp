@@ -120,6 +120,19 @@ TEST_P(Processes, AMessageSentJustBeforeExitArrives) {
   EXPECT_EQ(next_completion(server).status.error, Errc::peer_closed);
 }
 
+TEST_P(Processes, WhatWasSentArrivesThoughTheProcessExitsWithItsEndpointOpen) {
+  Endpoint server(options(0));
+  const Process client = Process::fork([&] {
+    Endpoint endpoint(options(1));
+    const Peer peer = endpoint.connect(server.address());
+    for (int number = 0; number < 1000; ++number)
+      ASSERT_TRUE(endpoint.send(peer, Tag{}, bytes_of(number)).wait().ok());
+    std::exit(0);
+  });
+  EXPECT_EQ(next_completion(server).status.error, Errc::peer_closed);
+  EXPECT_EQ(server.statistics().unexpected_messages, 1000U);
+}
+
 TEST_P(Processes, ADeadSendersAnnouncementsAreFreedThoughItsChildLives) {
   Endpoint server(watchful());
   const Process client = Process::fork([&] {

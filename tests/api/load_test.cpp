@@ -107,9 +107,16 @@ TEST_P(Load, AnEndlessFloodIsHeldBackWithNothingLostAndFailsByNameOnlyAtTheLimit
 
   // A receive that waits for something else lets the flood in, in case that is behind it.
   const Request waiting = receiver.receive(any_peer, Tag{~std::uint64_t{0}}, {});
-  EXPECT_EQ(flood(sender, peer, sent, patience).second, Errc::too_many_unexpected);
-  EXPECT_EQ(next_completion(receiver).status.error, Errc::too_many_unexpected);
-  EXPECT_EQ(receiver.statistics().unexpected_messages, frugal.unexpected_messages);
+  const auto [held_at, verdict] = flood(sender, peer, sent, 600ms);
+  EXPECT_EQ(verdict, Errc::would_block) << "but not while the application computes";
+  EXPECT_LT(held_at - sent, frugal.unexpected_messages / 2);
+
+  std::jthread sleeper([&] { EXPECT_EQ(next_completion(receiver).status.error, Errc::too_many_unexpected); });
+  const auto [failed_at, cause] = flood(sender, peer, held_at, patience);
+  sleeper.join();
+  EXPECT_EQ(cause, Errc::too_many_unexpected);
+  EXPECT_EQ(receiver.statistics().unexpected_messages, failed_at - sent) << "every completed send is there";
+  EXPECT_GE(failed_at - sent, frugal.unexpected_messages);
 }
 
 extern "C" [[gnu::weak]] std::size_t __sanitizer_get_current_allocated_bytes();  // NOLINT(*-naming)

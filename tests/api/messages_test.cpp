@@ -26,13 +26,22 @@ Status arrived(Endpoint& endpoint, Filter filter) {
   return status.value_or(Status{});
 }
 
-// Cuts a buffer into pieces of many lengths, some of them empty.
+// Cuts a buffer into pieces of many lengths, some of them empty, and lists them backwards.
 std::vector<iovec> cut(Payload& bytes, std::size_t longest) {
   std::vector<iovec> pieces;
   for (std::size_t at = 0; at < bytes.size(); at += pieces.back().iov_len) {
     pieces.push_back({&bytes[at], std::min(pieces.size() * 7919 % longest, bytes.size() - at)});
   }
+  std::reverse(pieces.begin(), pieces.end());
   return pieces;
+}
+
+Payload joined(const std::vector<iovec>& pieces) {
+  Payload bytes;
+  for (const iovec& piece : pieces) {
+    std::copy_n(static_cast<const std::byte*>(piece.iov_base), piece.iov_len, std::back_inserter(bytes));
+  }
+  return bytes;
 }
 
 TEST_P(Messages, GoByTheRouteThatWasAskedFor) {
@@ -125,8 +134,24 @@ TEST_P(Messages, MayBeInPiecesAtBothEnds) {
     Request receive = b.receive(to_a, Tag{}, Buffer::from_pieces(to));
     Request send = a.send(to_b, Tag{}, ConstBuffer::from_pieces(from));
     EXPECT_TRUE(finish(receive, a).ok() && send.wait().ok());
-    EXPECT_TRUE(buffer == message);
+    EXPECT_TRUE(joined(to) == joined(from));
   }
+}
+
+TEST_P(Messages, ThousandsOfLargeOnesMayBeUnderWayAtOnce) {
+  constexpr std::size_t count = 3000;
+  constexpr std::size_t size = 20'000;
+  const Payload message = pattern(size + count, 1);
+  Payload buffer(count * size);
+  for (std::size_t at = 0; at < count; ++at)
+    b.post_receive(Context{at}, to_a, Tag{}, {&buffer[at * size], size});
+  for (std::size_t at = 0; at < count; ++at) a.post_send({}, to_b, Tag{}, {&message[at], size});
+  for (std::size_t left = count; left != 0; --left) {
+    const Completion done = next_completion(b);
+    const auto at = static_cast<std::size_t>(done.context);
+    ASSERT_TRUE(done.status.ok() && std::memcmp(&buffer[at * size], &message[at], size) == 0) << at;
+  }
+  a.close();
 }
 
 TEST_P(Messages, MayBeInAllocatedMemory) {

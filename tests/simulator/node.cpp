@@ -25,7 +25,7 @@ Node::Node(Network& network, Ipv4 ip, NodeSettings settings) : exchange(settings
   store(world.secret.data(), draw());
   route_ = node::make_embedded_route(std::move(world), exchange.inlet(matching::WayKind::engine));
   exchange.add_route(matching::WayKind::engine, *route_);
-  exchange.tend(Network::now());
+  exchange.tend(Network::now(), true);
 }
 
 Context Node::add_job(Payload bytes) {
@@ -56,7 +56,7 @@ Statistics Node::statistics() const {
 }
 
 Instant Node::step() {
-  exchange.tend(Network::now());
+  exchange.tend(Network::now(), true);
   std::size_t work = route_->tend();
   work += route_->poll();
   work += exchange.advance();

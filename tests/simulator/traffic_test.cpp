@@ -202,6 +202,57 @@ TEST(Simulator, ManySendersShareOneReceiversCredit) {
   EXPECT_EQ(receiver.statistics().engine.bytes_received, 32U * 20 * 5000);
 }
 
+// Sends with try_send until `count` have gone, and then one with tag 1.
+struct Flood {
+  bool more() {
+    while (sent < count && from.exchange.try_send(peer, Tag{0}, message, {}) == Errc::ok) ++sent;
+    if (sent == count && from.exchange.try_send(peer, Tag{1}, {}, {}) == Errc::ok) ++sent;
+    return sent <= count;
+  }
+
+  Node& from;
+  Peer peer;
+  std::size_t count;
+  Payload message;
+  std::size_t sent = 0;
+};
+
+TEST(Simulator, AFloodFromManySendersIsHeldBackAndLosesNothing) {
+  Cluster cluster(1);
+  Node& receiver = cluster.add({.matching{.unexpected_messages = 100'000}});
+  std::vector<Flood> floods;
+  while (floods.size() < 40) {
+    Node& sender = cluster.add();
+    floods.push_back({sender, sender.connect(receiver), 1'000'000});
+  }
+  cluster.run_until([&] { return !std::all_of(floods.begin(), floods.end(), std::mem_fn(&Flood::more)); },
+                    1s);
+  std::size_t sent = 0;
+  for (const Flood& flood : floods) sent += flood.sent;
+  EXPECT_EQ(receiver.statistics().unexpected_messages, sent);
+  EXPECT_LT(sent, 100'000U);
+  EXPECT_TRUE(receiver.departures.empty());
+}
+
+TEST(Simulator, AWantedMessageBehindEitherBudgetArrivesWhileAnotherPeersAreTaken) {
+  for (const std::size_t size : {0, 4000}) {
+    Cluster cluster(1);
+    const NodeSettings frugal{.matching{.unexpected_bytes = 1 << 20, .unexpected_messages = 64'000}};
+    Node& receiver = cluster.add(frugal);
+    Node& sender = cluster.add(frugal);
+    Node& other = cluster.add();
+    Flood flood{sender, sender.connect(receiver), size == 0 ? 50'000U : 2000U, Payload(size)};
+    const Node::Job& wanted = receiver.receive(receiver.connect(sender), Tag{1}, 0);
+    for (int beat = 0; beat < 20; ++beat) {
+      other.send(other.connect(receiver), Tag{2}, {});
+      cluster.run_until([&] { return !flood.more(); }, 50ms);
+      cluster.run_for(1ms);
+      receiver.receive(any_peer, Tag{2}, 0);
+    }
+    EXPECT_EQ(wanted.error(), Errc::ok) << size;
+  }
+}
+
 TEST(Simulator, TrafficPassesAHopThatDropsLargeFrames) {
   Cluster cluster(1);
   cluster.network.blocks = [](NetAddress, NetAddress, std::size_t size) { return size > 1300; };
