@@ -85,8 +85,8 @@ static_assert(ring.valid() && events + ring.footprint() <= staging);
 }  // namespace client_segment
 
 // Describes, in one word, the Records command that is still growing in the ring, so that the daemon can
-// finish it for a client that is killed. `serial` counts the commands before it, and so tells whether it
-// was published after all.
+// send its records for a client that turns to other work, or is killed. `serial` counts the commands before
+// it, and so tells whether it was published after all.
 struct OpenBatch {
   std::uint64_t size : 16;  // zero when there is none
   std::uint64_t offset : 24;

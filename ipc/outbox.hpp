@@ -51,6 +51,7 @@ class Outbox {
   // If anything has lacked room, asks to be woken when there is some. False if there is already.
   [[nodiscard]] bool prepare_sleep();
 
+  [[nodiscard]] bool reader_waits() const { return ring_.reader_waits(); }
   [[nodiscard]] bool corrupt() const { return ring_.corrupt(); }
 
  private:

@@ -54,12 +54,14 @@ std::size_t RingPort::settle() {
   return work;
 }
 
-bool RingPort::prepare_sleep() { return events_.prepare_sleep() && commands_.request_wake(); }
+bool RingPort::prepare_sleep() {
+  return events_.prepare_sleep() && commands_.request_wake() && !read_open_batch();
+}
 
 void RingPort::detach() {
   // A ring's worth and no more, since the client may yet be alive and writing.
   read_commands(segment::ring.capacity);
-  if (!over() && !commands_.corrupt()) finish_open_batch();
+  read_open_batch();
   channels_.close_unfinished();
   engine_.detach(port_, left_ ? Errc::peer_closed : Errc::peer_died);
 }
@@ -77,16 +79,20 @@ std::size_t RingPort::read_commands(std::size_t budget_bytes) {
   return count;
 }
 
-void RingPort::finish_open_batch() {
+bool RingPort::read_open_batch() {
+  if (over() || commands_.corrupt()) return false;
   // Pairs with the release in DaemonLink::commit.
   const auto batch = std::bit_cast<ipc::OpenBatch>(
       ipc::shared_word(client_.segment + segment::open_batch).load(std::memory_order_acquire));
-  if (batch.size == 0 || batch.serial != (commands_read_ & ipc::OpenBatch::field_mask)) return;
+  if (batch.size <= batch_read_ || batch.serial != (commands_read_ & ipc::OpenBatch::field_mask))
+    return false;
   if (batch.size > segment::ring.max_entry || std::size_t{batch.offset} + batch.size > segment::events) {
     offence_ = "corrupted its rings";
   } else {
     offence_ = send({client_.segment + batch.offset, batch.size});
+    batch_read_ = batch.size;
   }
+  return true;
 }
 
 Offence RingPort::execute(const ipc::RingEntry& entry) {
@@ -125,8 +131,9 @@ Offence RingPort::decode(Bytes bytes) {
 }
 
 Offence RingPort::send(Bytes bytes) {
-  ipc::ChannelName channel{};
-  return take(bytes, channel) ? channels_.send(channel, bytes) : "sent a command of the wrong size";
+  const std::size_t start = std::max(std::exchange(batch_read_, 0), sizeof(ipc::ChannelName));
+  if (start > bytes.size()) return "sent a command of the wrong size";
+  return channels_.send(load<ipc::ChannelName>(bytes.data()), bytes.subspan(start));
 }
 
 Offence RingPort::run(const command::Transfer& command) {

@@ -30,6 +30,10 @@ class RingPort final : public ChannelListener {
   std::size_t settle();
   [[nodiscard]] bool take_news() { return events_.take_news(); }
 
+  // Sends the records that the client has committed and not yet published. True if there were new ones.
+  // It takes a cache line from the client, so it is for one that has fallen silent.
+  bool read_open_batch();
+
   // Asks the client to ring at its next command. False if there is work now.
   [[nodiscard]] bool prepare_sleep();
 
@@ -52,7 +56,6 @@ class RingPort final : public ChannelListener {
 
   void stir();
   std::size_t read_commands(std::size_t budget_bytes);
-  void finish_open_batch();
 
   Offence execute(const ipc::RingEntry& entry);
   template <class Command>
@@ -81,6 +84,7 @@ class RingPort final : public ChannelListener {
   PortChannels channels_;
 
   std::uint32_t commands_read_ = 0;
+  std::size_t batch_read_ = 0;  // how much of the next command `read_open_batch` has carried out
   Offence offence_ = nullptr;
   bool left_ = false;
   bool is_stirred_ = false;

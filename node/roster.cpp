@@ -70,7 +70,10 @@ std::size_t Roster::serve_quiet(std::size_t most) {
   std::size_t work = 0;
   for (std::size_t left = std::min(most, seats_.size() - busy_); left != 0; --left) {
     if (++next_quiet_ >= seats_.size() || next_quiet_ < busy_) next_quiet_ = busy_;
-    if (const std::size_t done = serve(seats_[next_quiet_]); done != 0) {
+    Seat& seat = seats_[next_quiet_];
+    std::size_t done = serve(seat);
+    if (done == 0 && seat.port->read_open_batch()) done = 1;
+    if (done != 0) {
       work += done;
       promote(next_quiet_);
     }

@@ -33,10 +33,12 @@ class DaemonLink {
   std::byte* begin_batch(ChannelId channel, ipc::ChannelName name, std::size_t limit);
   void commit(std::size_t size) {
     batch_size_ += size;
-    // Pairs with the acquire in RingPort::finish_open_batch.
+    // Pairs with the acquire in RingPort::read_open_batch.
     ipc::shared_word(segment_.data() + ipc::client_segment::open_batch)
         .store(batch_word_ + batch_size_, std::memory_order_release);
   }
+  // A daemon that sleeps does not look at the batch.
+  [[nodiscard]] bool daemon_sleeps() const { return commands_.reader_waits(); }
   // Returns whether there was one.
   bool publish_batch() { return batch_channel_ != ChannelId{} && publish_open_batch(); }
 

@@ -96,7 +96,7 @@ void DaemonRoute::commit(ChannelId /*channel*/, std::size_t size) {
   sending_->queued_bytes += size;
   queued_bytes_ += size;
   link_.commit(size);
-  if (urgent_) link_.publish_batch();
+  if (urgent_ || link_.daemon_sleeps()) link_.publish_batch();
 }
 
 Sink DaemonRoute::open_sink(ChannelId channel, Buffer buffer, Cookie cookie) {

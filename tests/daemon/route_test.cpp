@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <list>
 #include <random>
+#include <thread>
 
 #include "client/daemon/link.hpp"
 #include "core/error.hpp"
@@ -211,6 +212,21 @@ TEST_P(Pair, ClientThatReadsNothingHoldsUpOnlyItsOwnChannel) {
   EXPECT_LT(sender.channels[stuck].sent, 2 * mebibyte);
   EXPECT_TRUE(drive({&sender, &stopped},
                     [&] { return sender.send_up_to(stuck, total) && stopped.received == total; }));
+}
+
+TEST_P(Pair, RecordsArriveExactlyOnceThoughTheirSenderStopsPolling) {
+  const auto all_arrive = [&] {
+    return drive({&receiver}, [&] { return receiver.received == sender.channels[out].sent; });
+  };
+  for (int round = 0; round < 12; ++round) {
+    for (int count = 0; count <= round % 5; ++count) ASSERT_TRUE(sender.send(out, 1 + round * 100));
+    ASSERT_TRUE(all_arrive()) << "round " << round;
+    // The next round finds the daemon asleep.
+    if (round % 3 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  sender->poll();
+  ASSERT_TRUE(sender.send(out, 1));
+  EXPECT_TRUE(all_arrive());
 }
 
 TEST_P(Pair, RecordsCommittedJustBeforeAKillArrive) {
