@@ -37,8 +37,13 @@ std::string proc_path(const Daemon& daemon, std::string_view name) {
   return fmt::format("/proc/{}/{}", daemon.process().pid(), name);
 }
 
+// Less pipes: no client has one, and a rail opens its own at the first bulk.
 std::ptrdiff_t count_descriptors(const Daemon& daemon) {
-  return std::distance(std::filesystem::directory_iterator(proc_path(daemon, "fd")), {});
+  return std::count_if(std::filesystem::directory_iterator(proc_path(daemon, "fd")), {},
+                       [](const auto& entry) {
+                         std::error_code closed_since;
+                         return !entry.is_fifo(closed_since);
+                       });
 }
 
 long anonymous_kib(const Daemon& daemon) {
