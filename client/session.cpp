@@ -33,7 +33,8 @@ Session::Session(const Settings& settings)
       routes_(std::in_place, settings, exchange_),
       locator_(routes_->home().locator()),
       self_(exchange_.connect_self(locator_)),
-      timeout_(settings.matching.timeout) {
+      timeout_(settings.matching.timeout),
+      embedded_(settings.socket.empty()) {
   exchange_.tend(Clock::now(), false);
   assist_.add(*this);
 }
@@ -54,7 +55,7 @@ std::size_t Session::attend() {
   if (attention_.exchange(Attention::given, std::memory_order_relaxed) == Attention::replaced) assist_.ring();
   const Instant now = Clock::now();
   tended_.store(now, std::memory_order_relaxed);
-  if (!idler_.core_is_crowded()) assist_.postpone(now + ask_after);
+  if (!crowded_.load(std::memory_order_relaxed)) assist_.postpone(now + ask_after);
   return tend(now);
 }
 
@@ -126,7 +127,10 @@ Duration Session::yield() {
   lock_.lock();
   yielding_.fetch_sub(1, std::memory_order_relaxed);
   idler_ = idler;
-  crowded_.store(idler.core_is_crowded(), std::memory_order_relaxed);
+  // What an embedded engine holds back, only this process can send.
+  crowded_.store(idler.core_is_crowded() &&
+                     !(embedded_ && exchange_.ways()[raw(matching::WayKind::engine)].channels != 0),
+                 std::memory_order_relaxed);
   const Instant now = Clock::now();
   hogs_.yielded(before, now);
   return tend_if_due(now) != 0 ? Duration::zero() : idle_for;

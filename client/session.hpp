@@ -47,7 +47,7 @@ class Session final : private Assisted {
   matching::Exchange& exchange() { return exchange_; }
 
   // One pass. Returns the work done.
-  std::size_t progress() {
+  [[gnu::always_inline]] std::size_t progress() {
     if (!routes_) return 0;
     unpolled_ = 0;
     const std::size_t work = pass();
@@ -180,6 +180,7 @@ class Session final : private Assisted {
   Locator locator_;
   Peer self_{};
   Duration timeout_;
+  bool embedded_;
   std::uint32_t generation_ = fork_generation();
   Assist& assist_ = Assist::of_process();
 };

@@ -16,7 +16,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
-                    -fno-semantic-interposition -fno-tree-slp-vectorize)
+                    -fno-semantic-interposition)
+# Merging neighbouring fields into wide loads stalls on the narrow stores that have just written them.
+add_compile_options(-fno-tree-slp-vectorize)
 add_link_options(LINKER:--as-needed)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   # Libraries choose anything wider at run time.

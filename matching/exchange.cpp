@@ -61,7 +61,8 @@ Ticket Exchange::receive(Report report, Context context, Peer source, const Filt
                          const Buffer& buffer, Deadline deadline) {
   Remote* const peer = state_.peers.find(source);
   Errc error = source == any_peer ? halted_ : refusal(peer);
-  const Wanted wanted{peer == nullptr ? no_index : index_of(source), filter};
+  // Field by field: the caller has only just stored them, and one wide load would have to wait for that.
+  const Wanted wanted{peer == nullptr ? no_index : index_of(source), {filter.tag, filter.mask, filter.lane}};
   auto* const found = static_cast<Arrival*>(error == Errc::ok ? state_.unexpected.find(wanted) : nullptr);
   if (found != nullptr && report == Report::completion && found->envelope.send == Ticket{}) {
     receiver_.take_whole(context, buffer, *found);
@@ -70,11 +71,8 @@ Ticket Exchange::receive(Report report, Context context, Peer source, const Filt
 
   Operation& receive = state_.begin(Completion::Kind::receive, report, context);
   const Ticket ticket = receive.ticket;
-  // Field by field: the caller has only just stored them, and one wide load would have to wait for that.
   receive.target = Buffer(buffer.data(), buffer.size());
-  if (!buffer.contiguous()) [[unlikely]] {
-    receive.target = buffer;
-  }
+  if (!buffer.contiguous()) receive.target = buffer;
   receive.status.peer = source;
   receive.status.tag = filter.tag;
   state_.set_deadline(receive, deadline);

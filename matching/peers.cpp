@@ -155,6 +155,8 @@ void Peers::leave(Remote& peer, Errc cause) {
     peer.phase = Phase::leaving;
     peer.cause = cause;
     end_operations(peer, cause);
+    // Any record shows the peer that this channel was ours, so that it takes a later one for a fresh start.
+    state_.reply(peer, record::Throttle{peer.intake.pace, 0});
     peer.review();
     leaving_.push_back(peer.handle);
   }

@@ -19,7 +19,7 @@ class Receiver {
   }
 
   // A message or an announcement has come. An error is the peer's end.
-  Errc arrive(Remote& peer, const Envelope& envelope, Bytes payload) {
+  [[gnu::always_inline]] Errc arrive(Remote& peer, const Envelope& envelope, Bytes payload) {
     if (!throttle_.admit(peer)) return Errc::protocol_violation;
     Posting* const posting = state_.posted.find(peer.index(), envelope.lane, envelope.tag, enlist);
     if (posting == nullptr) return keep(peer, envelope, payload);
@@ -61,7 +61,8 @@ class Receiver {
     return envelope.size > buffer.size() ? Errc::truncated : Errc::ok;
   }
 
-  void match(Operation& receive, Remote& peer, const Envelope& envelope, Bytes payload) {
+  [[gnu::always_inline]] void match(Operation& receive, Remote& peer, const Envelope& envelope,
+                                    Bytes payload) {
     const Errc error = place(receive.target, envelope, payload);
     if (envelope.send == Ticket{}) [[likely]] {
       state_.end(receive) = status_of(peer, envelope, error);

@@ -11,8 +11,8 @@ class Sender {
   explicit Sender(State& state) : state_(state) {}
 
   // Writes a whole message to the peer's channel. False if there is no room.
-  static bool write_message(Remote& peer, Tag tag, const ConstBuffer& payload, Lane lane,
-                            const std::optional<std::uint64_t>& immediate) {
+  [[gnu::always_inline]] static bool write_message(Remote& peer, Tag tag, const ConstBuffer& payload,
+                                                   Lane lane, const std::optional<std::uint64_t>& immediate) {
     const bool again = tag == peer.sent.tag && immediate.value_or(0) == peer.sent.immediate;
     const std::size_t size = (again ? sizeof(RecordHeader) : prefix_size(immediate)) + payload.size();
     Way& way = *peer.out.way;

@@ -40,7 +40,7 @@ struct State {
 
   // Ends an operation that is out of matching and has no open sink or push. The caller fills in all of
   // the status that it returns, and does not use the operation again.
-  Status& end(Operation& operation) {
+  [[gnu::always_inline]] Status& end(Operation& operation) {
     ++events;
     if (operation.timed) deadlines.cancel(index_of(operation.ticket));
     if (operation.report == Report::request) {

@@ -336,6 +336,19 @@ TEST_P(Messages, PeersThatDisconnectedCanMeetAgain) {
   }
 }
 
+TEST_P(Messages, APeerThatOnlyListenedCanLeaveAndComeBack) {
+  Endpoint listener(options(1));
+  for (int round = 0; round < 20; ++round) {
+    Endpoint talker(options(0));
+    ASSERT_EQ(talker.try_send(talker.connect(listener.address()), Tag{}, {}), Errc::ok);
+    listener.disconnect(listener.receive(any_peer, Tag{}, {}).wait().peer);
+    Request send =
+        listener.send(listener.connect(talker.address()), Tag{}, {}, {.deadline = after(patience)});
+    const Peer again = talker.receive(any_peer, Tag{}, {}).wait().peer;
+    ASSERT_TRUE(send.wait().ok() && talker.send(again, Tag{1}, {}).wait().ok());
+  }
+}
+
 TEST_P(Messages, AFirstSendToAnEndpointThatHasGoneFails) {
   const Address gone = Endpoint(options(1)).address();
   Options impatient = options(0);
