@@ -52,23 +52,38 @@ void ask_for_prompt_wakeups() {
 
 // Never destroyed: endpoints may outlive static destructors, and a child must not touch its parent's.
 Assist& Assist::of_process() {
-  struct Instance {
-    Assist assist;
-    std::uint32_t generation = fork_generation();
-    Instance* parents = nullptr;
+  static std::atomic<Assist*> current{nullptr};
+  static constexpr auto own = [] {
+    Assist* const latest = current.load();
+    return latest != nullptr && latest->generation_ == fork_generation() ? latest : nullptr;
   };
-  static std::atomic<Instance*> current{nullptr};
-  [[maybe_unused]] static const int at_exit = std::atexit([] {
-    Instance* const own = current.load();
-    if (own != nullptr && own->generation == fork_generation()) own->assist.process_exits();
+  static thread_local Assist* paused = nullptr;
+  Assist* seen = current.load();
+  if (seen == nullptr || seen->generation_ != fork_generation()) {
+    std::unique_ptr<Assist> fresh(new Assist(seen));
+    if (current.compare_exchange_strong(seen, fresh.get())) seen = fresh.release();
+  }
+
+  static std::once_flag hooks;
+  std::call_once(hooks, [] {
+    std::atexit([] {
+      if (Assist* const assist = own()) assist->process_exits();
+    });
+    // A child must not inherit a lock, of the log or an allocator, that the thread held in mid-work.
+    const auto pause = [] {
+      paused = own();
+      if (paused != nullptr) paused->mutex_.lock();
+    };
+    const auto resume = [] {
+      if (paused != nullptr) paused->mutex_.unlock();
+    };
+    pthread_atfork(pause, resume, nullptr);
   });
-  Instance* seen = current.load();
-  if (seen != nullptr && seen->generation == fork_generation()) return seen->assist;
-  std::unique_ptr<Instance> fresh(new Instance{.assist = Assist(), .parents = seen});
-  return (current.compare_exchange_strong(seen, fresh.get()) ? fresh.release() : seen)->assist;
+  return *seen;
 }
 
-Assist::Assist() : alarm_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) {
+Assist::Assist(const Assist* parents)
+    : parents_(parents), alarm_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) {
   if (!alarm_) fail_system("make a timerfd");
 }
 
@@ -85,7 +100,13 @@ void Assist::add(Assisted& endpoint) {
   if (wards_.empty()) {
     const SignalsBlocked blocked;
     try {
-      thread_ = std::thread([this] { run(); });
+      std::atomic<bool> started{false};
+      thread_ = std::thread([this, &started] {
+        started.store(true);
+        run();
+      });
+      // Starting a thread takes locks too.
+      while (!started.load()) std::this_thread::yield();
     } catch (const std::system_error& error) {
       fail_system("start the assist thread", error.code().value());
     }

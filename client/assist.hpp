@@ -59,7 +59,7 @@ class Assist {
     [[nodiscard]] std::uint64_t key() const { return reinterpret_cast<std::uintptr_t>(endpoint); }
   };
 
-  Assist();
+  explicit Assist(const Assist* parents);
 
   void process_exits();
   void run();
@@ -69,6 +69,8 @@ class Assist {
   void visit(Ward& ward, Instant now, bool rung);
   void watch(Ward& ward);
 
+  const Assist* parents_;  // only so that it does not look leaked
+  std::uint32_t generation_ = fork_generation();
   std::mutex membership_;  // orders starting and joining the thread
   std::thread thread_;
   Signal bell_;

@@ -144,8 +144,8 @@ void Engine::lookup(PortId port, NetAddress node, std::string_view name, std::st
 ChannelId Engine::open(PortId port, const Locator& peer) {
   State& state = parts_->state;
   const std::uint32_t index = state.add_channel(index_of(port));
-  state.channels.at(index).target =
-      std::make_unique<Channel::Target>(Channel::Target{peer.endpoint, peer.secret});
+  state.channels.at(index).peer = peer.endpoint;
+  state.channels.at(index).secret = std::make_unique<Secret>(peer.secret);
   parts_->connections.place(index, peer.incarnation, peer.net());
   return state.channels.id_at(index);
 }
@@ -161,6 +161,10 @@ void Engine::close(ChannelId channel, Errc cause) {
   } else {
     state.begin_closing(index_of(channel), cause);
   }
+}
+
+void Engine::foresee_close(ChannelId channel) {
+  parts_->state.closing.push_back(parts_->state.channels, index_of(channel));
 }
 
 std::string_view Engine::carrier(ChannelId channel) const {
@@ -215,8 +219,7 @@ bool Engine::drained() const {
   const State& state = parts_->state;
   for (std::uint32_t index = state.closing.front(); index != no_index;) {
     const Channel& channel = state.channels.at(index);
-    if (channel.queue.size() != 0 ||
-        state.connections.at(channel.connection).path.probes < probes_for_close) {
+    if (!channel.has_said_all() || state.connections.at(channel.connection).path.probes < probes_for_close) {
       return false;
     }
     index = channel.in_closing.next;

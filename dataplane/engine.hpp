@@ -55,6 +55,8 @@ class Engine {
 
   ChannelId open(PortId port, const Locator& peer);
   void close(ChannelId channel, Errc cause);
+  // The caller will close it soon, so a new channel between the same endpoints waits as if it had.
+  void foresee_close(ChannelId channel);
   // The driver under the channel, or "loopback" between two ports of this engine.
   [[nodiscard]] std::string_view carrier(ChannelId channel) const;
 

@@ -156,7 +156,7 @@ void Peers::leave(Remote& peer, Errc cause) {
     peer.cause = cause;
     end_operations(peer, cause);
     // Any record shows the peer that this channel was ours, so that it takes a later one for a fresh start.
-    state_.reply(peer, record::Throttle{peer.intake.pace, 0});
+    if (left_ == Errc::ok) state_.reply(peer, record::Throttle{peer.intake.pace, 0});
     peer.review();
     leaving_.push_back(peer.handle);
   }

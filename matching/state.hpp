@@ -15,6 +15,7 @@ struct Config {
   std::size_t unexpected_bytes = 0;
   std::size_t unexpected_messages = 0;
   Duration timeout = default_timeout;
+  std::uint32_t first_generation = 0;  // of ids; tests start it just below the wrap
 };
 
 enum class WayKind : std::uint8_t { self, same_host, engine };
@@ -88,14 +89,14 @@ struct State {
   std::array<Way, way_count> ways;
 
   List<Remote> blocked;
-  SlotTable<Peer, Remote> peers;
+  SlotTable<Peer, Remote> peers{config.first_generation};
   absl::flat_hash_map<EndpointId, Peer> peer_by_id;
   std::deque<Peer> retired;
 
   PostedQueue posted;
   UnexpectedQueue unexpected;
-  SlotTable<Ticket, Operation> operations;
-  SlotTable<Message::Id, Arrival> arrivals;
+  SlotTable<Ticket, Operation> operations{config.first_generation};
+  SlotTable<Message::Id, Arrival> arrivals{config.first_generation};
   std::size_t arrival_bytes = 0;
   TimerHeap deadlines;  // by operation
 

@@ -32,6 +32,7 @@ Offence PortChannels::close(const ipc::command::Close& command) {
     return nullptr;
   }
   transfers_.stop_all(channel->id);
+  engine_.foresee_close(channel->id);
   if (channel->unacknowledged == 0) finished_.push_back(channel->id);
   return nullptr;
 }

@@ -129,6 +129,7 @@ bool Receiver::on(const Arrival& arrival, const chunk::Open& open, Bytes) {
   Channel& channel = state_.channels.at(index);
   channel.accepted_here = true;
   channel.remote = source;
+  channel.peer = open.from;
   state_.join(index, arrival.connection);
   if (welcome) {
     credit::top_up(state_, index);
@@ -146,7 +147,7 @@ bool Receiver::on(const Arrival& arrival, const chunk::Credit& news, Bytes) {
   if (!channel->open_at_both_ends()) {
     if (news.source == ChannelId{}) return false;
     channel->remote = news.source;
-    channel->target.reset();
+    channel->secret.reset();
     state_.connections.at(arrival.connection).unheard.erase(state_.channels, index);
     credit::top_up(state_, index);
     state_.signal(index);

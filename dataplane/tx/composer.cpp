@@ -66,8 +66,9 @@ void Composer::add_signals() {
     const ChannelId id = state_.channels.id_at(index);
     Content content{.kind = Content::Kind::signal, .owner = raw(id)};
     if (!channel.open_at_both_ends()) {
-      chunk::Open open{.source = id, .from = state_.ports.at(channel.port).id, .to = channel.target->id};
-      open.proof = open_proof(channel.target->secret, connection_.remote_challenge, open);
+      if (state_.wait_for_predecessor(index)) continue;
+      chunk::Open open{.source = id, .from = state_.ports.at(channel.port).id, .to = channel.peer};
+      open.proof = open_proof(*channel.secret, connection_.remote_challenge, open);
       frame_.add(open);
     } else if (channel.has_said_all() && connection_.unheard.empty()) {
       frame_.add(chunk::Close{channel.remote, channel.cause});

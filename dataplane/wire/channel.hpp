@@ -66,11 +66,9 @@ struct Channel {
   std::uint32_t window = 0;  // the credit that it is topped up to
   std::unique_ptr<Reassembly> held;
 
-  struct Target {
-    EndpointId id;
-    Secret secret;
-  };
-  std::unique_ptr<Target> target;  // until the peer accepts
+  EndpointId peer{};
+  std::unique_ptr<Secret> secret;  // the peer's, until it accepts
+  ChannelId successor{};           // waits for this one to finish closing
 
   IndexList<&Sink::in_channel> sinks;
   IndexList<&Push::in_channel> pushes;

@@ -108,6 +108,20 @@ void State::begin_closing(std::uint32_t index, Errc cause) {
   credit::waive(*this, index);
 }
 
+bool State::wait_for_predecessor(std::uint32_t index) {
+  const Channel& channel = channels.at(index);
+  if (channel.phase != Channel::Phase::live) return false;
+  for (std::uint32_t at = closing.front(); at != no_index; at = channels.at(at).in_closing.next) {
+    Channel& earlier = channels.at(at);
+    const bool taken =
+        earlier.successor != channels.id_at(index) && channels.find(earlier.successor) != nullptr;
+    if (earlier.port != channel.port || earlier.peer != channel.peer || taken) continue;
+    earlier.successor = channels.id_at(index);
+    return true;
+  }
+  return false;
+}
+
 void State::stop_transfers(Channel& channel) {
   while (!channel.sinks.empty()) remove_sink(channel.sinks.front());
   while (!channel.pushes.empty()) remove_push(channel.pushes.front());
@@ -119,6 +133,7 @@ void State::remove_channel(std::uint32_t index) {
   stop_transfers(channel);
   leave_connection(index);
   closing.erase(channels, index);
+  if (channels.find(channel.successor) != nullptr) signal(index_of(channel.successor));
   channel.queue.release(blocks);
   if (port != no_index) {
     credit::withdraw(*this, index);

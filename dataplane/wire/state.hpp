@@ -65,6 +65,9 @@ struct State {
   void join(std::uint32_t index, std::uint32_t connection);
   void leave_connection(std::uint32_t index);
   void begin_closing(std::uint32_t index, Errc cause);
+  // Whether the channel's Open must wait, and be signalled later, because an earlier channel between the same
+  // endpoints is still closing. The peer could otherwise take it for one that crossed its own.
+  bool wait_for_predecessor(std::uint32_t index);
   void stop_transfers(Channel& channel);
   void remove_channel(std::uint32_t index);
 

@@ -344,7 +344,7 @@ TEST_P(Messages, APeerThatOnlyListenedCanLeaveAndComeBack) {
     listener.disconnect(listener.receive(any_peer, Tag{}, {}).wait().peer);
     Request send =
         listener.send(listener.connect(talker.address()), Tag{}, {}, {.deadline = after(patience)});
-    const Peer again = talker.receive(any_peer, Tag{}, {}).wait().peer;
+    const Peer again = talker.receive(any_peer, Tag{}, {}, after(patience)).wait().peer;
     ASSERT_TRUE(send.wait().ok() && talker.send(again, Tag{1}, {}).wait().ok());
   }
 }

@@ -134,5 +134,25 @@ TEST(Simulator, WhatWasSentJustBeforeClosingArrivesThoughThePeerOpensAtTheSameMo
   });
 }
 
+TEST(Simulator, APeerThatLeavesAndComesBackAtOnceIsANewPeer) {
+  for_each_seed(200, [](std::uint64_t seed) {
+    Cluster cluster(seed);
+    cluster.network.faults = {.loss = 0.2, .jitter = 30us};
+    Node& a = cluster.add();
+    Node& b = cluster.add();
+    ASSERT_EQ(a.exchange.try_send(a.connect(b), Tag{}, {}, {}), Errc::ok);
+    const Node::Job& first = b.receive(any_peer, Tag{}, 0);
+    ASSERT_TRUE(cluster.finish(first));
+    b.exchange.disconnect(first.status->peer);
+    b.exchange.advance();
+    const Node::Job& send = b.send(b.connect(a), Tag{}, {});
+    const Node::Job& receive = a.receive(any_peer, Tag{}, 0);
+    ASSERT_TRUE(cluster.finish_all());
+    ASSERT_EQ(send.error(), Errc::ok);
+    ASSERT_EQ(a.departures.size(), 1U);
+    ASSERT_NE(a.departures[0].peer, receive.status->peer);
+  });
+}
+
 }  // namespace
 }  // namespace sluice::test

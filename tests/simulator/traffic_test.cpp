@@ -117,8 +117,10 @@ TEST(Simulator, EachMessageArrivesOnceInOrderAndWhole) {
 
 TEST(Simulator, OrderAndDeliveryHoldWhenCountersWrap) {
   for_each_seed(10, [](std::uint64_t seed) {
-    exchange_under_faults(seed,
-                          {.engine{.first_frame_number = (1ULL << 32U) - 50, .first_generation = ~0U - 3}});
+    NodeSettings settings;
+    settings.engine.first_frame_number = (1ULL << 32U) - 50;
+    settings.engine.first_generation = settings.matching.first_generation = ~0U - 3;
+    exchange_under_faults(seed, settings);
   });
 }
 

@@ -304,8 +304,8 @@ class PerfByHand : public testing::Test {
 
   std::uint16_t port_ = test::free_port();
   std::uint16_t other_port_ = test::free_port();
+  std::optional<Process> listener_;  // outlives the endpoint, whose close would wait for a killed one
   Endpoint endpoint_{{.rails{"udp:lo"}, .port = port_, .same_host = false}};
-  std::optional<Process> listener_;
   Peer peer_ = any_peer;
   std::size_t last_size_ = 0;
 };
