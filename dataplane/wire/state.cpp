@@ -110,7 +110,7 @@ void State::begin_closing(std::uint32_t index, Errc cause) {
 
 bool State::wait_for_predecessor(std::uint32_t index) {
   const Channel& channel = channels.at(index);
-  if (channel.phase != Channel::Phase::live) return false;
+  if (channel.in_closing.listed()) return false;
   for (std::uint32_t at = closing.front(); at != no_index; at = channels.at(at).in_closing.next) {
     Channel& earlier = channels.at(at);
     const bool taken =
