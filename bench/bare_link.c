@@ -24,16 +24,18 @@ static double now(void) {
   return t.tv_sec + t.tv_nsec * 1e-9;
 }
 
-static void set(int fd, int level, int option, int value) { setsockopt(fd, level, option, &value, sizeof value); }
+static void set(int fd, int level, int option, int value) {
+  setsockopt(fd, level, option, &value, sizeof value);
+}
 
 static int open_udp(void) {
   int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
   set(fd, SOL_SOCKET, SO_RCVBUFFORCE, 64 << 20);
   set(fd, SOL_SOCKET, SO_SNDBUFFORCE, 64 << 20);
   struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(7000)};
-  bind(fd, (struct sockaddr *)&address, sizeof address);
+  bind(fd, (struct sockaddr*)&address, sizeof address);
   inet_pton(AF_INET, is_b ? "10.77.0.1" : "10.77.0.2", &address.sin_addr);
-  connect(fd, (struct sockaddr *)&address, sizeof address);
+  connect(fd, (struct sockaddr*)&address, sizeof address);
   return fd;
 }
 
@@ -44,29 +46,32 @@ static int open_raw(void) {
   struct tpacket_req shape = {SLOT * SLOTS, 1, SLOT, SLOTS};
   setsockopt(fd, SOL_PACKET, PACKET_RX_RING, &shape, sizeof shape);
   ring = mmap(NULL, SLOT * SLOTS, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-  struct sockaddr_ll link = {.sll_family = AF_PACKET, .sll_protocol = htons(ETHERTYPE),
-                             .sll_ifindex = if_nametoindex("wire")};
-  bind(fd, (struct sockaddr *)&link, sizeof link);
+  struct sockaddr_ll link = {
+      .sll_family = AF_PACKET, .sll_protocol = htons(ETHERTYPE), .sll_ifindex = if_nametoindex("wire")};
+  bind(fd, (struct sockaddr*)&link, sizeof link);
   return fd;
 }
 
 static void await_frame(int fd, int number) {
   if (!ring) {
-    while (recv(fd, scratch, sizeof scratch, 0) < 0) {}
+    while (recv(fd, scratch, sizeof scratch, 0) < 0) {
+    }
     return;
   }
-  volatile struct tpacket2_hdr *slot = (void *)(ring + number % SLOTS * SLOT);
-  while (!(slot->tp_status & TP_STATUS_USER)) {}
+  volatile struct tpacket2_hdr* slot = (void*)(ring + number % SLOTS * SLOT);
+  while (!(slot->tp_status & TP_STATUS_USER)) {
+  }
   slot->tp_status = TP_STATUS_KERNEL;
 }
 
-static int ascending(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+static int ascending(const void* a, const void* b) {
+  return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b);
 }
 
 static void latency(int fd) {
   static double samples[PINGS];
-  static const unsigned char frame[64] = {2, 0, 0, 0, 0, 1, 2, 0, 0, 0, 0, 2, ETHERTYPE >> 8, ETHERTYPE & 255};
+  static const unsigned char frame[64] = {
+      2, 0, 0, 0, 0, 1, 2, 0, 0, 0, 0, 2, ETHERTYPE >> 8, ETHERTYPE & 255};
   for (int i = 0; i < PINGS; i++) {
     double before = now();
     if (!is_b) send(fd, frame, sizeof frame, 0);
@@ -92,13 +97,15 @@ static void bulk(int fd) {
       if (moved > 0 && is_b) memcpy(at, scratch, moved);
       if (moved > 0) at += moved;
     }
-    if (is_b) send(fd, scratch, 8, 0);
-    else if (mib) await_frame(fd, 0);
+    if (is_b)
+      send(fd, scratch, 8, 0);
+    else if (mib)
+      await_frame(fd, 0);
   }
   if (!is_b) printf("bulk_1m %.4g GB/s\n", 1e-9 * MIBS * BATCHES_PER_MIB * BATCH / (now() - start));
 }
 
-int main(int argc, char **argv) {
+int main(int argc, char** argv) {
   if (argc != 3) return fprintf(stderr, "usage: bare_link udp|raw a|b\n"), 2;
   is_b = argv[2][0] == 'b';
   int fd = strcmp(argv[1], "raw") ? open_udp() : open_raw();

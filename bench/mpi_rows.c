@@ -12,13 +12,13 @@ enum { WINDOW = 64, DEPTH = 4096, MAX_SAMPLES = 1 << 20 };
 static const double seconds_per_row = 0.5;
 static int me, peer;
 
-static void require(int holds, const char *what) {
+static void require(int holds, const char* what) {
   if (holds) return;
   fprintf(stderr, "mpi_rows: %s\n", what);
   MPI_Abort(WORLD, 1);
 }
 
-static void report(const char *row, double value, const char *unit) {
+static void report(const char* row, double value, const char* unit) {
   if (me == 0) printf("%s %.4g %s\n", row, value, unit), fflush(stdout);
 }
 
@@ -29,8 +29,8 @@ static int another_round(double start) {
   return more;
 }
 
-static int ascending(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+static int ascending(const void* a, const void* b) {
+  return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b);
 }
 
 /* Half a round trip of 8 bytes. */
@@ -54,7 +54,7 @@ static void latency(void) {
 
 /* Messages a second, sent in windows of distinct buffers that the receiver acknowledges. */
 static double stream(size_t size, int window) {
-  char *buffers = malloc(size * window);
+  char* buffers = malloc(size * window);
   memset(buffers, 1, size * window);
   MPI_Request requests[WINDOW];
   int64_t sent = 0;
@@ -62,16 +62,20 @@ static double stream(size_t size, int window) {
   while (another_round(start))
     for (int batch = size < 4096 ? 50 : 2; batch--; sent += window) {
       for (int i = 0; i < window; i++) {
-        char *buffer = buffers + i * size;
+        char* buffer = buffers + i * size;
         if (me == 0) memcpy(buffer + size - 8, &(int64_t){sent + i}, 8);
-        if (me == 0) MPI_Isend(buffer, size, MPI_BYTE, peer, 1, WORLD, &requests[i]);
-        else MPI_Irecv(buffer, size, MPI_BYTE, peer, 1, WORLD, &requests[i]);
+        if (me == 0)
+          MPI_Isend(buffer, size, MPI_BYTE, peer, 1, WORLD, &requests[i]);
+        else
+          MPI_Irecv(buffer, size, MPI_BYTE, peer, 1, WORLD, &requests[i]);
       }
       MPI_Waitall(window, requests, MPI_STATUSES_IGNORE);
       for (int i = 0; i < window; i++)
         require(!memcmp(buffers + (i + 1) * size - 8, &(int64_t){sent + i}, 8), "wrong stream payload");
-      if (me == 0) MPI_Recv(NULL, 0, MPI_BYTE, peer, 2, WORLD, MPI_STATUS_IGNORE);
-      else MPI_Send(NULL, 0, MPI_BYTE, peer, 2, WORLD);
+      if (me == 0)
+        MPI_Recv(NULL, 0, MPI_BYTE, peer, 2, WORLD, MPI_STATUS_IGNORE);
+      else
+        MPI_Send(NULL, 0, MPI_BYTE, peer, 2, WORLD);
     }
   double rate = sent / (MPI_Wtime() - start);
   free(buffers);
@@ -94,8 +98,10 @@ static double deep_queue(int receives_first) {
     for (int i = 0; i < DEPTH; i++) {
       int tag = me ? i : (i * 1543) % DEPTH;
       words[i] = me ? -1 : tag;
-      if (me == 0) MPI_Isend(&words[i], 8, MPI_BYTE, peer, tag, WORLD, &requests[i]);
-      else MPI_Irecv(&words[i], 8, MPI_BYTE, peer, tag, WORLD, &requests[i]);
+      if (me == 0)
+        MPI_Isend(&words[i], 8, MPI_BYTE, peer, tag, WORLD, &requests[i]);
+      else
+        MPI_Irecv(&words[i], 8, MPI_BYTE, peer, tag, WORLD, &requests[i]);
     }
     if (goes_first) MPI_Barrier(WORLD);
     MPI_Waitall(DEPTH, requests, MPI_STATUSES_IGNORE);
@@ -109,7 +115,7 @@ static void deep_unexpected(void) { report("deep_unexpected", deep_queue(0), "Mm
 /* How long a 4 MiB send takes while the receiver computes for 100 ms with its receive posted. */
 static double busy_receiver(int synchronous) {
   enum { SIZE = 4 << 20, ROUNDS = 5 };
-  char *buffer = malloc(SIZE);
+  char* buffer = malloc(SIZE);
   double samples[ROUNDS];
   for (int round = 0; round < ROUNDS; round++) {
     MPI_Request request;
@@ -117,10 +123,13 @@ static double busy_receiver(int synchronous) {
     if (me == 1) MPI_Irecv(buffer, SIZE, MPI_BYTE, peer, 3, WORLD, &request);
     MPI_Barrier(WORLD);
     double start = MPI_Wtime();
-    while (MPI_Wtime() - start < (me ? 0.1 : 0.001)) {}
+    while (MPI_Wtime() - start < (me ? 0.1 : 0.001)) {
+    }
     start = MPI_Wtime();
-    if (me == 0) (synchronous ? MPI_Ssend : MPI_Send)(buffer, SIZE, MPI_BYTE, peer, 3, WORLD);
-    else MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (me == 0)
+      (synchronous ? MPI_Ssend : MPI_Send)(buffer, SIZE, MPI_BYTE, peer, 3, WORLD);
+    else
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
     samples[round] = (MPI_Wtime() - start) * 1e3;
     require(buffer[SIZE - 1] == round + 1, "wrong overlapped payload");
   }
@@ -131,11 +140,14 @@ static double busy_receiver(int synchronous) {
 static void busy_send(void) { report("busy_send", busy_receiver(0), "ms"); }
 static void busy_ssend(void) { report("busy_ssend", busy_receiver(1), "ms"); }
 
-int main(int argc, char **argv) {
-#define ROW(name) {#name, name}
-  static const struct { const char *name; void (*run)(void); } rows[] = {
-      ROW(latency), ROW(rate_8), ROW(rate_1k), ROW(bulk_64k), ROW(bulk_1m), ROW(deep_posted),
-      ROW(deep_unexpected), ROW(busy_send), ROW(busy_ssend)};
+int main(int argc, char** argv) {
+#define ROW(name) \
+  { #name, name }
+  static const struct {
+    const char* name;
+    void (*run)(void);
+  } rows[] = {ROW(latency),     ROW(rate_8),          ROW(rate_1k),   ROW(bulk_64k),  ROW(bulk_1m),
+              ROW(deep_posted), ROW(deep_unexpected), ROW(busy_send), ROW(busy_ssend)};
   int ranks;
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(WORLD, &me);

@@ -134,8 +134,8 @@ TEST_P(Implementations, RunWithThreads) { expect_to_pass(Layout::one_host, 2, {"
 
 TEST_P(Implementations, FailWithoutTheProvider) {
   const Cluster cluster(Layout::one_host);
-  const Outcome outcome = cluster.run(
-      on_sluice(Command{"env", "FI_PROVIDER_PATH=" + cluster.folder().path().string()} + job(cluster, 2)));
+  const Outcome outcome =
+      cluster.run(on_sluice(Command{"env", "FI_PROVIDER_PATH=" + cluster.folder().path()} + job(cluster, 2)));
   EXPECT_GT(outcome.exit_code, 0) << outcome;
   // What mpirun prints of the ranks' complaints depends on which ends first, so only this is certain.
   EXPECT_THAT(outcome.out, Not(HasSubstr("ranks passed"))) << outcome;
