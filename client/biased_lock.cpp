@@ -1,17 +1,14 @@
 #include "client/biased_lock.hpp"
 
-#include <linux/membarrier.h>
 #include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+
+#include "core/membarrier.hpp"
 
 namespace sluice::client {
 namespace {
 
 // Taking the mutex this often costs about as much as one revocation.
 constexpr std::uint32_t streak_to_favour = 256;
-
-bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
 }  // namespace
 

@@ -1,12 +1,10 @@
 #include "ipc/ring.hpp"
 
-#include <linux/membarrier.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #ifdef __x86_64__
 #include <emmintrin.h>
 #endif
+
+#include "core/membarrier.hpp"
 
 namespace sluice::ipc {
 
@@ -19,8 +17,6 @@ constexpr std::uint64_t entries_to_stream = 4096;
 
 // The reader's prefetcher takes back what is claimed further ahead than this.
 constexpr std::uint64_t lines_claimed = 16;
-
-bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
 }  // namespace
 
