@@ -10,8 +10,9 @@ namespace sluice {
 namespace {
 
 constexpr std::string_view scheme = "sluice://";
-constexpr std::size_t key_offset = offsetof(Locator, incarnation);  // the part that is shown in hex
+constexpr std::size_t key_offset = offsetof(Locator, incarnation);  // shown in hex, after the engine
 constexpr std::size_t key_size = sizeof(Locator) - key_offset;
+constexpr std::size_t hex_digits = 2 * (sizeof(EngineIndex) + key_size);
 
 }  // namespace
 
@@ -56,21 +57,21 @@ Address Address::parse(std::string_view text) {
     const auto ip = parse_ipv4(clean.substr(scheme.size(), colon - scheme.size()));
     const auto port = parse_port(clean.substr(colon + 1, slash - colon - 1));
     const std::string hex = clean.substr(slash + 1);
-    if (ip && port && hex.size() == 2 * key_size &&
-        std::all_of(hex.begin(), hex.end(), absl::ascii_isxdigit)) {
-      Locator locator{.port = *port, .ip = *ip};
-      std::memcpy(reinterpret_cast<char*>(&locator) + key_offset, absl::HexStringToBytes(hex).data(),
-                  key_size);
+    if (ip && port && hex.size() == hex_digits && std::all_of(hex.begin(), hex.end(), absl::ascii_isxdigit)) {
+      const std::string bytes = absl::HexStringToBytes(hex);
+      Locator locator{.engine = static_cast<EngineIndex>(bytes[0]), .port = *port, .ip = *ip};
+      std::memcpy(reinterpret_cast<char*>(&locator) + key_offset, &bytes[1], key_size);
       return to_address(locator);
     }
   }
   // The text is not repeated, because a nearly right address holds a secret.
   fail(Errc::invalid_argument, "not a Sluice address; expected {}IP:PORT/ and {} hexadecimal digits", scheme,
-       2 * key_size);
+       hex_digits);
 }
 
 std::string Address::to_string() const {
-  return fmt::format("{}{}/{}", scheme, sluice::to_string(to_locator(*this).net()),
+  const Locator locator = to_locator(*this);
+  return fmt::format("{}{}/{:02x}{}", scheme, sluice::to_string(locator.net()), locator.engine,
                      absl::BytesToHexString({reinterpret_cast<const char*>(&bytes_[key_offset]), key_size}));
 }
 

@@ -17,13 +17,17 @@ enum class EndpointId : std::uint64_t {};
 // Random for each run of an engine, which tells a restart from a delay. Zero is never one.
 enum class Incarnation : std::uint64_t {};
 
+// Which of a node's engines. They share the node's addresses, and each has its own incarnation.
+using EngineIndex = std::uint8_t;
+
 using Secret = std::array<std::byte, 16>;
 
 // Plain data with no padding, so it can cross rings and the wire as it is.
 struct Locator {
-  static constexpr std::uint16_t current_format = 0x5301;
+  static constexpr std::uint8_t current_format = 0x53;
 
-  std::uint16_t format = current_format;
+  std::uint8_t format = current_format;
+  EngineIndex engine = 0;
   std::uint16_t port = 0;
   Ipv4 ip{};
   Incarnation incarnation{};

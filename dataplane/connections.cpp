@@ -4,9 +4,9 @@
 
 namespace sluice::dataplane {
 
-void Connections::place(std::uint32_t channel, Incarnation peer, NetAddress remote) {
-  const auto [index, added] = state_.connection_to(peer);
-  if (added) state_.questions.emplace_back(ask::Connect{peer, remote});
+void Connections::place(std::uint32_t channel, const ask::Connect& peer) {
+  const auto [index, added] = state_.connection_to(peer.peer);
+  if (added) state_.questions.emplace_back(peer);
   state_.join(channel, index);
 }
 
@@ -15,6 +15,7 @@ void Connections::apply(const decide::Established& decision, Instant now) {
   Connection& connection = state_.connections.at(index);
   connection.local_id = decision.local_id;
   connection.remote_id = decision.remote_id;
+  connection.remote_engine = decision.remote_engine;
   connection.local_challenge = decision.local_challenge;
   connection.remote_challenge = decision.remote_challenge;
 
@@ -37,8 +38,7 @@ void Connections::apply(const decide::Broken& decision) {
   const std::uint32_t index = state_.find_connection(decision.connection);
   if (index == no_index) return;
   const Connection& connection = state_.connections.at(index);
-  const Incarnation peer = connection.peer;
-  const NetAddress remote = connection.path.remote;
+  const ask::Connect peer{connection.peer, connection.path.remote, connection.remote_engine};
 
   // The peer lives, but had let the connection go. A channel that it never accepted has sent nothing,
   // and can start again on a new one.
@@ -51,7 +51,7 @@ void Connections::apply(const decide::Broken& decision) {
     });
   }
   remove(index, decision.cause);
-  for (const std::uint32_t channel : unopened) place(channel, peer, remote);
+  for (const std::uint32_t channel : unopened) place(channel, peer);
 }
 
 void Connections::apply(const decide::Unreachable& decision) {

@@ -14,7 +14,7 @@ class Connections {
       : state_(state), delivery_(delivery), recovery_(recovery) {}
 
   // Puts a channel on the connection to `peer`, asking for one if need be.
-  void place(std::uint32_t channel, Incarnation peer, NetAddress remote);
+  void place(std::uint32_t channel, const ask::Connect& peer);
 
   void apply(const decide::Established& decision, Instant now);
   void apply(const decide::Broken& decision);

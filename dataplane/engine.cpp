@@ -29,6 +29,8 @@ struct Engine::Parts final : AckHandler {
 
   [[nodiscard]] std::span<Rail> devices() { return std::span(state.rails).first(state.rails.size() - 1); }
 
+  [[nodiscard]] NodePort in_node(PortId port) const { return {state.config.index, port}; }
+
   Loopback loopback;
   State state;
   Delivery delivery{state};
@@ -86,7 +88,7 @@ void Engine::apply(const Decision& decision, Instant now) {
                  [&](const ControlFrame& frame) { parts.tx.transmit(frame); },
                  [&](const decide::Established& established) { parts.connections.apply(established, now); },
                  [&](const decide::Answer& answer) {
-                   const Port* port = parts.state.ports.find(answer.port);
+                   const Port* port = parts.state.ports.find(answer.port.id);
                    if (port == nullptr || port->listener == nullptr) return;
                    port->listener->answered(answer.cookie, answer.error, answer.locator);
                  },
@@ -108,7 +110,7 @@ void Engine::detach(PortId port, Errc cause) {
     if (state.channels.at(index).phase != Channel::Phase::closing) close(state.channels.id_at(index), cause);
   });
   state.port_by_endpoint.erase(leaving.id);
-  state.questions.emplace_back(ask::Unpublish{port, {}});
+  state.questions.emplace_back(ask::Unpublish{parts_->in_node(port), {}});
   leaving.listener = nullptr;
   state.remove_port_if_spent(index_of(port));
 }
@@ -121,7 +123,8 @@ void Engine::resume(PortId port) {
 Locator Engine::locator(PortId port) const {
   const State& state = parts_->state;
   const NetAddress address = state.rails.front().driver->info().address;
-  return {.port = address.port,
+  return {.engine = state.config.index,
+          .port = address.port,
           .ip = address.ip,
           .incarnation = state.config.incarnation,
           .endpoint = state.ports[port].id,
@@ -129,16 +132,18 @@ Locator Engine::locator(PortId port) const {
 }
 
 void Engine::publish(PortId port, std::string_view name, std::string_view token, Cookie cookie) {
-  questions().emplace_back(ask::Publish{port, cookie, Name(name), token_digest(token), locator(port)});
+  questions().emplace_back(
+      ask::Publish{parts_->in_node(port), cookie, Name(name), token_digest(token), locator(port)});
 }
 
 void Engine::unpublish(PortId port, std::string_view name) {
-  if (!name.empty()) questions().emplace_back(ask::Unpublish{port, Name(name)});
+  if (!name.empty()) questions().emplace_back(ask::Unpublish{parts_->in_node(port), Name(name)});
 }
 
 void Engine::lookup(PortId port, NetAddress node, std::string_view name, std::string_view token,
                     Duration patience, Cookie cookie) {
-  questions().emplace_back(ask::Lookup{port, cookie, Name(name), token_digest(token), node, patience});
+  questions().emplace_back(
+      ask::Lookup{parts_->in_node(port), cookie, Name(name), token_digest(token), node, patience});
 }
 
 ChannelId Engine::open(PortId port, const Locator& peer) {
@@ -146,7 +151,7 @@ ChannelId Engine::open(PortId port, const Locator& peer) {
   const std::uint32_t index = state.add_channel(index_of(port));
   state.channels.at(index).peer = peer.endpoint;
   state.channels.at(index).secret = std::make_unique<Secret>(peer.secret);
-  parts_->connections.place(index, peer.incarnation, peer.net());
+  parts_->connections.place(index, {peer.incarnation, peer.net(), peer.engine});
   return state.channels.id_at(index);
 }
 

@@ -20,14 +20,15 @@ Connector::Connector(Outbox& outbox)
 
 void Connector::handle(const ask::Connect& question, Instant now) {
   const auto known = by_peer_.find(question.peer);
-  const ConnectionId id = known != by_peer_.end()
-                              ? known->second
-                              : add(question.peer, outbox_.rail_towards(question.remote.ip), question.remote);
+  const ConnectionId id =
+      known != by_peer_.end()
+          ? known->second
+          : add(question.peer, {outbox_.rail_towards(question.remote.ip), question.remote, question.engine});
   Peering& peering = peerings_[id];
   if (peering.confirmed) return;
   peering.wanted = true;
   if (question.peer == outbox_.config().incarnation) {
-    peering.rail = static_cast<RailIndex>(outbox_.rails().size());
+    peering.at.rail = static_cast<RailIndex>(outbox_.rails().size());
     learn(id, hello_for(id));
     return confirm(id);
   }
@@ -38,8 +39,7 @@ void Connector::handle(const ask::Connect& question, Instant now) {
 void Connector::handle(const ask::Forget& question) {
   const Peering* peering = peerings_.find(question.connection);
   if (peering == nullptr) return;
-  reset({.rail = peering->rail, .remote = peering->remote}, question.connection, peering->theirs.id,
-        question.cause);
+  reset(peering->at, question.connection, peering->theirs.id, question.cause);
   remove(question.connection);
 }
 
@@ -47,7 +47,7 @@ void Connector::on_hello(const ControlFrame& frame, const chunk::Hello& hello, I
   const Incarnation self = outbox_.config().incarnation;
   const Incarnation peer = hello.from;
   if (hello.id == ConnectionId{} || peer == self || hello.frame_size < hw::min_frame_size) return;
-  if (hello.to != self) return reset(frame, {}, hello.id, Errc::peer_died);
+  if (hello.to != self) return reset(sender_of(frame), {}, hello.id, Errc::peer_died);
 
   const auto known = by_peer_.find(peer);
   ConnectionId id = known == by_peer_.end() ? ConnectionId{} : known->second;
@@ -62,10 +62,10 @@ void Connector::on_hello(const ControlFrame& frame, const chunk::Hello& hello, I
     }
   }
   if (hello.echo != ConnectionId{} && hello.echo != id)
-    return reset(frame, hello.echo, hello.id, Errc::peer_unreachable);
+    return reset(sender_of(frame), hello.echo, hello.id, Errc::peer_unreachable);
   if (id == ConnectionId{}) {
     if (peerings_.size() >= max_peerings) return;
-    id = add(peer, frame.rail, frame.remote);
+    id = add(peer, sender_of(frame));
     timers_.no_later_than(index_of(id), now + stranger_lifetime);
   }
 
@@ -89,7 +89,7 @@ void Connector::on_reset(const ControlFrame& frame, const chunk::Reset& reset) {
 
 void Connector::on_stray(const ControlFrame& frame, ConnectionId id) {
   const Peering* peering = peerings_.find(id);
-  if (peering == nullptr) return reset(frame, id, {}, Errc::peer_unreachable);
+  if (peering == nullptr) return reset(sender_of(frame), id, {}, Errc::peer_unreachable);
   // The peer's last Hello was lost or is late. Asking for it again is quicker than the timer.
   if (!peering->confirmed) say_hello(id);
 }
@@ -110,14 +110,14 @@ void Connector::expire(Instant now) {
   }
 }
 
-ConnectionId Connector::add(Incarnation peer, RailIndex rail, NetAddress remote) {
-  return by_peer_[peer] = peerings_.emplace(peer, rail, remote, ++serial_, outbox_.draw()).id;
+ConnectionId Connector::add(Incarnation peer, const Destination& at) {
+  return by_peer_[peer] = peerings_.emplace(peer, at, ++serial_, outbox_.draw()).id;
 }
 
 void Connector::remove(ConnectionId id) {
   const Peering& peering = peerings_[id];
   by_peer_.erase(peering.peer);
-  by_remote_id_.erase(key(peering.remote, peering.theirs.id));
+  by_remote_id_.erase(key(peering.at.remote, peering.theirs.id));
   timers_.cancel(index_of(id));
   peerings_.erase(id);
 }
@@ -131,7 +131,7 @@ void Connector::fail(ConnectionId id, Errc cause) {
     outbox_.decide(decide::Unreachable{old.peer, cause});
   } else if (old.wanted) {
     // The peer lives and has only lost track, so try again under a new id, with the time that is left.
-    const ConnectionId fresh = add(old.peer, old.rail, old.remote);
+    const ConnectionId fresh = add(old.peer, old.at);
     peerings_[fresh].wanted = true;
     peerings_[fresh].retry = old.retry;
     timers_.no_later_than(index_of(fresh), Instant{});
@@ -140,7 +140,7 @@ void Connector::fail(ConnectionId id, Errc cause) {
 
 void Connector::learn(ConnectionId id, const chunk::Hello& hello) {
   peerings_[id].theirs = hello;
-  by_remote_id_[key(peerings_[id].remote, hello.id)] = id;
+  by_remote_id_[key(peerings_[id].at.remote, hello.id)] = id;
 }
 
 void Connector::confirm(ConnectionId id) {
@@ -152,8 +152,9 @@ void Connector::confirm(ConnectionId id) {
       decide::Established{.local_id = id,
                           .remote_id = peering.theirs.id,
                           .peer = peering.peer,
-                          .rail = peering.rail,
-                          .remote = peering.remote,
+                          .rail = peering.at.rail,
+                          .remote = peering.at.remote,
+                          .remote_engine = peering.at.engine,
                           .local_challenge = peering.challenge,
                           .remote_challenge = peering.theirs.challenge,
                           .frame_size = std::min(std::uint32_t{hello_for(id).frame_size}, their_frame_size),
@@ -162,25 +163,23 @@ void Connector::confirm(ConnectionId id) {
 
 chunk::Hello Connector::hello_for(ConnectionId id) const {
   const Peering& peering = peerings_[id];
-  const bool looped = peering.rail == outbox_.rails().size();
+  const bool looped = peering.at.rail == outbox_.rails().size();
   return {.from = outbox_.config().incarnation,
           .to = peering.peer,
           .id = id,
           .echo = peering.theirs.id,
           .serial = peering.serial,
           .challenge = peering.challenge,
-          .frame_size = looped ? hw::max_frame_size : outbox_.rails()[peering.rail].frame_size,
-          .receive_bytes = looped ? Loopback::window_bytes : outbox_.rails()[peering.rail].receive_bytes,
+          .frame_size = looped ? hw::max_frame_size : outbox_.rails()[peering.at.rail].frame_size,
+          .receive_bytes = looped ? Loopback::window_bytes : outbox_.rails()[peering.at.rail].receive_bytes,
           .confirmed = peering.confirmed};
 }
 
-void Connector::say_hello(ConnectionId id) {
-  outbox_.send(peerings_[id].rail, peerings_[id].remote, hello_for(id));
-}
+void Connector::say_hello(ConnectionId id) { outbox_.send(peerings_[id].at, hello_for(id)); }
 
-void Connector::reset(const ControlFrame& frame, ConnectionId ours, ConnectionId theirs, Errc cause) {
-  if (frame.rail == outbox_.rails().size()) return;  // the loopback's other end is this one
-  outbox_.send(frame.rail, frame.remote, chunk::Reset{outbox_.config().incarnation, ours, theirs, cause});
+void Connector::reset(const Destination& to, ConnectionId ours, ConnectionId theirs, Errc cause) {
+  if (to.rail == outbox_.rails().size()) return;  // the loopback's other end is this one
+  outbox_.send(to, chunk::Reset{outbox_.config().incarnation, ours, theirs, cause});
 }
 
 }  // namespace sluice::dataplane

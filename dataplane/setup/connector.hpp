@@ -30,8 +30,7 @@ class Connector {
  private:
   struct Peering {
     Incarnation peer{};
-    RailIndex rail = 0;
-    NetAddress remote;
+    Destination at;
     std::uint64_t serial = 0;
     std::uint64_t challenge = 0;
     chunk::Hello theirs;  // its id is zero until one has come
@@ -43,14 +42,14 @@ class Connector {
 
   static RemoteKey key(NetAddress remote, ConnectionId id) { return {remote.ip, remote.port, id}; }
 
-  ConnectionId add(Incarnation peer, RailIndex rail, NetAddress remote);
+  ConnectionId add(Incarnation peer, const Destination& at);
   void remove(ConnectionId id);
   void fail(ConnectionId id, Errc cause);
   void learn(ConnectionId id, const chunk::Hello& hello);
   void confirm(ConnectionId id);
   [[nodiscard]] chunk::Hello hello_for(ConnectionId id) const;
   void say_hello(ConnectionId id);
-  void reset(const ControlFrame& frame, ConnectionId ours, ConnectionId theirs, Errc cause);
+  void reset(const Destination& to, ConnectionId ours, ConnectionId theirs, Errc cause);
 
   Outbox& outbox_;
   SlotTable<ConnectionId, Peering> peerings_;

@@ -69,8 +69,7 @@ void NameService::on_lookup(const ControlFrame& frame, const chunk::Lookup& look
     locator.ip = outbox_.rails()[frame.rail].address.ip;
     locator.port = outbox_.rails()[frame.rail].address.port;
   }
-  outbox_.send(frame.rail, frame.remote, chunk::Found{lookup.nonce, error},
-               std::as_bytes(std::span(&locator, 1)));
+  outbox_.send(sender_of(frame), chunk::Found{lookup.nonce, error}, std::as_bytes(std::span(&locator, 1)));
 }
 
 void NameService::on_found(const chunk::Found& found, Bytes locator) {
@@ -107,8 +106,8 @@ void NameService::ask_again(SearchId id, Instant now) {
   }
   const chunk::Lookup lookup{raw(id), question.token};
   const Bytes name = std::as_bytes(std::span(question.name.view()));
-  outbox_.send(rail, question.node, lookup, name);
-  if (on_rail != question.node) outbox_.send(rail, on_rail, lookup, name);
+  outbox_.send({rail, question.node}, lookup, name);
+  if (on_rail != question.node) outbox_.send({rail, on_rail}, lookup, name);
 }
 
 void NameService::hear(SearchId id, Errc error, const Locator& locator) {

@@ -30,7 +30,7 @@ class NameService {
   enum class SearchId : std::uint64_t {};  // also the nonce
 
   struct Entry {
-    PortId port{};
+    NodePort port;
     std::uint64_t token = 0;
     Locator locator;
   };
@@ -52,7 +52,7 @@ class NameService {
   Outbox& outbox_;
   absl::btree_map<std::string, Entry> names_;
   SlotTable<SearchId, Search> searches_;
-  absl::flat_hash_map<PortId, Usage> usage_;
+  absl::flat_hash_map<NodePort, Usage> usage_;
   TimerHeap timers_;
 };
 

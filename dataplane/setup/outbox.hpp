@@ -32,6 +32,17 @@ class Retry {
   Duration waited_{};
 };
 
+// Where a control frame goes.
+struct Destination {
+  RailIndex rail = 0;
+  NetAddress remote;
+  EngineIndex engine = 0;
+};
+
+inline Destination sender_of(const ControlFrame& frame) {
+  return {frame.rail, frame.remote, frame.source_engine()};
+}
+
 class Outbox {
  public:
   Outbox(const EngineConfig& config, std::span<hw::Driver* const> rails, std::vector<Decision>& decisions)
@@ -59,11 +70,12 @@ class Outbox {
   void decide(const Decision& decision) { decisions_.push_back(decision); }
 
   template <class Chunk>
-  void send(RailIndex rail, NetAddress remote, const Chunk& chunk, Bytes trailing = {}) {
-    ControlFrame frame{.rail = rail, .remote = remote};
+  void send(const Destination& to, const Chunk& chunk, Bytes trailing = {}) {
+    ControlFrame frame{.rail = to.rail, .remote = to.remote};
     FrameWriter writer(frame.bytes);
     std::copy(trailing.begin(), trailing.end(), writer.add(chunk, trailing.size()).begin());
-    frame.size = static_cast<std::uint16_t>(writer.seal({.flags = frame_flag::control}));
+    frame.size = static_cast<std::uint16_t>(
+        writer.seal({.flags = frame_flag::control, .engine = to.engine, .source_engine = config_.index}));
     decide(frame);
   }
 

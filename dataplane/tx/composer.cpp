@@ -186,6 +186,8 @@ void Composer::seal() {
   }
   fragment_.remote = path_.remote;
   fragment_.size = frame_.finish({.flags = ack_now_ ? frame_flag::ack_now : std::uint8_t{0},
+                                  .engine = connection_.remote_engine,
+                                  .source_engine = state_.config.index,
                                   .connection = connection_.remote_id,
                                   .number = path_.next_number++});
 }

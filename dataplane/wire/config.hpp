@@ -17,6 +17,8 @@ struct EngineConfig {
   Incarnation incarnation{};
   Secret seed{};
 
+  EngineIndex index = 0;  // among the engines of its node
+
   Duration timeout = default_timeout;  // how long a silent peer is given; zero is for ever
 
   // The credit that one port's senders share, and so the most that the engine ever holds for it.

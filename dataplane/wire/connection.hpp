@@ -67,6 +67,7 @@ struct Path {
 
 struct Connection {
   Incarnation peer{};
+  EngineIndex remote_engine = 0;
   ConnectionId local_id{};  // zero until the handshake is done
   ConnectionId remote_id{};
   std::uint64_t local_challenge = 0;

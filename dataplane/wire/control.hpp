@@ -12,7 +12,7 @@
 #include "core/channel.hpp"
 #include "core/time.hpp"
 #include "dataplane/frag/fragment.hpp"
-#include "dataplane/wire/ids.hpp"
+#include "dataplane/wire/format.hpp"
 
 namespace sluice::dataplane {
 
@@ -30,6 +30,8 @@ struct ControlFrame {
     std::copy_n(fragment.data, frame.size, frame.bytes.begin());
     return frame;
   }
+
+  [[nodiscard]] EngineIndex source_engine() const { return load<FrameHeader>(bytes.data()).source_engine; }
 
   void write_to(Fragment& fragment) const {
     std::copy_n(bytes.begin(), size, fragment.data);
@@ -55,11 +57,24 @@ class Name {
   std::array<char, max_name_size> text_{};
 };
 
+// A port, among those of all the node's engines.
+struct NodePort {
+  EngineIndex engine = 0;
+  PortId id{};
+
+  friend bool operator==(const NodePort&, const NodePort&) = default;
+  template <class Hash>
+  friend Hash AbslHashValue(Hash hash, const NodePort& port) {
+    return Hash::combine(std::move(hash), port.engine, port.id);
+  }
+};
+
 namespace ask {
 
 struct Connect {
   Incarnation peer{};
   NetAddress remote;
+  EngineIndex engine = 0;
 };
 
 // The engine has dropped a connection.
@@ -69,7 +84,7 @@ struct Forget {
 };
 
 struct Publish {
-  PortId port{};
+  NodePort port;
   Cookie cookie{};
   Name name;
   std::uint64_t token = 0;
@@ -78,12 +93,12 @@ struct Publish {
 
 // With an empty name, the port has gone: all its names and lookups go too.
 struct Unpublish {
-  PortId port{};
+  NodePort port;
   Name name;
 };
 
 struct Lookup {
-  PortId port{};
+  NodePort port;
   Cookie cookie{};
   Name name;
   std::uint64_t token = 0;
@@ -101,6 +116,7 @@ struct Established {
   Incarnation peer{};
   RailIndex rail = 0;
   NetAddress remote;
+  EngineIndex remote_engine = 0;
   std::uint64_t local_challenge = 0;
   std::uint64_t remote_challenge = 0;
   std::uint32_t frame_size = 0;
@@ -119,7 +135,7 @@ struct Unreachable {
 };
 
 struct Answer {
-  PortId port{};
+  NodePort port;
   Cookie cookie{};
   Errc error = Errc::ok;
   Locator locator;
@@ -131,6 +147,20 @@ using Question =
     std::variant<ControlFrame, ask::Connect, ask::Forget, ask::Publish, ask::Unpublish, ask::Lookup>;
 using Decision =
     std::variant<ControlFrame, decide::Established, decide::Broken, decide::Unreachable, decide::Answer>;
+
+// Each engine has its own handshaker, but names belong to the node, and the first keeps them all. These say
+// which handshaker takes a question that engine `from` asked, and which engine a decision of handshaker
+// `from`.
+inline EngineIndex recipient(const Question& question, EngineIndex from) {
+  const bool naming = std::holds_alternative<ask::Publish>(question) ||
+                      std::holds_alternative<ask::Unpublish>(question) ||
+                      std::holds_alternative<ask::Lookup>(question);
+  return naming ? 0 : from;
+}
+inline EngineIndex recipient(const Decision& decision, EngineIndex from) {
+  const auto* const answer = std::get_if<decide::Answer>(&decision);
+  return answer != nullptr ? answer->port.engine : from;
+}
 
 static_assert(std::is_trivially_copyable_v<Question> && std::is_trivially_copyable_v<Decision>);
 

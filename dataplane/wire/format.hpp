@@ -10,7 +10,7 @@
 
 namespace sluice::dataplane {
 
-inline constexpr std::uint8_t wire_version = 1;
+inline constexpr std::uint8_t wire_version = 2;
 
 namespace frame_flag {
 inline constexpr std::uint8_t control = 1;  // for the handshaker; has no connection or number
@@ -21,12 +21,13 @@ struct [[gnu::packed]] FrameHeader {
   std::uint32_t checksum = 0;  // CRC32C of all that follows
   std::uint8_t version = wire_version;
   std::uint8_t flags = 0;
-  std::uint8_t engine = 0;          // which of the node's engines
+  EngineIndex engine = 0;           // which of the receiving node's engines
+  EngineIndex source_engine = 0;    // and of the sending node's, so that any frame can be answered
   std::uint8_t path_and_epoch = 0;  // four bits each: the connection's path, and its key
   ConnectionId connection{};        // the receiver's id
   std::uint64_t number = 0;
 };
-static_assert(sizeof(FrameHeader) == 24);
+static_assert(sizeof(FrameHeader) == 25);
 
 // A frame's body is a run of chunks. Readers skip kinds that they do not know, and bytes past the
 // fields that they do; that is how the format grows.

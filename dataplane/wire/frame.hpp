@@ -16,6 +16,11 @@ inline void add_checksum(MutableBytes frame) {
   store(frame.data(), crc32c(frame.subspan(sizeof FrameHeader::checksum)));
 }
 
+// The engine that a frame is for. The frame is not yet verified, so the node may have no such engine.
+inline EngineIndex destination_engine(Bytes frame) {
+  return frame.size() < sizeof(FrameHeader) ? 0 : load<EngineIndex>(&frame[offsetof(FrameHeader, engine)]);
+}
+
 class FrameWriter {
  public:
   explicit FrameWriter(MutableBytes frame)
