@@ -13,7 +13,7 @@ include(cmake/Precompile.cmake)
 include(cmake/Targets.cmake)
 
 # In order of dependence.
-foreach(folder core hw dataplane matching rma ipc node node/embedded client mgmt provider tools examples bench)
+foreach(folder core config hw dataplane matching rma ipc node node/embedded client mgmt provider tools examples bench)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,3 @@
+find_package(tomlplusplus REQUIRED)
+
+sluice_library(config SOURCES file.cpp site.cpp USES sluice_core tomlplusplus::tomlplusplus)
