@@ -1,15 +1,25 @@
 sluice_library(hw
   SOURCES interfaces.cpp pages.cpp plugin.cpp rail_spec.cpp rails.cpp socket.cpp
-          udp/receiver.cpp udp/sender.cpp udp/splicer.cpp udp/udp_driver.cpp
+          faulty/faulty.cpp udp/flows.cpp udp/port_group.cpp udp/receiver.cpp udp/sender.cpp udp/splicer.cpp udp/udp_driver.cpp
   USES sluice_core ${CMAKE_DL_LIBS})
 
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
 sluice_library(topology SOURCES topology.cpp USES sluice_core PkgConfig::hwloc)
 
-pkg_check_modules(dpdk libdpdk>=22.11)
-pkg_check_modules(xdp IMPORTED_TARGET libxdp libbpf>=1)
-if(dpdk_FOUND AND xdp_FOUND)
-  add_subdirectory(dpdk)
-else()
-  message(NOTICE "DPDK or libxdp was not found, so there will be no dpdk driver")
-endif()
+# sluice_driver(NAME SOURCES ... USES ...): the target sluice_NAME, which is the plugin libsluice-NAME.so.
+function(sluice_driver name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  add_library(sluice_${name} MODULE ${ARG_SOURCES})
+  set_target_properties(sluice_${name} PROPERTIES OUTPUT_NAME sluice-${name})
+  target_link_libraries(sluice_${name} PRIVATE sluice_hw ${ARG_USES})
+  target_link_options(sluice_${name} PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+  sluice_optimise(sluice_${name})
+  set_property(GLOBAL APPEND PROPERTY SLUICE_DRIVERS sluice_${name})
+endfunction()
+
+# Each folder finds its own libraries, and returns early without them.
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+list(TRANSFORM folders REPLACE /CMakeLists.txt "")
+foreach(folder ${folders})
+  add_subdirectory(${folder})
+endforeach()

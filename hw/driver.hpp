@@ -3,15 +3,19 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/counter.hpp"
 #include "core/net_address.hpp"
+#include "core/time.hpp"
 #include "dataplane/frag/fragment.hpp"
 
 namespace sluice::hw {
 
+using dataplane::flow_count;
 using dataplane::Fragment;
 
 // Every rail carries frames of this size, and none is asked to carry more than the larger.
@@ -28,12 +32,16 @@ struct RailInfo {
   std::uint32_t receive_bytes = 0;  // how much may arrive in full frames between polls without a drop
   int numa_node = -1;               // of the device, where it has one
   bool hugepages = false;
+  std::uint32_t megabits_per_second = 0;  // 0 where the device does not say
+  std::uint32_t fragments = 0;            // in the pool that RailCounters::fragments_in_use draws on
+  std::uint16_t queue = 0;                // which of the rail's queues this driver serves
 };
 
 struct RailCounters {
   Counter fragments_in_use;  // holding a frame that the device has not yet been given
   Counter send_failures;     // frames that the driver had to drop
   Counter receive_drops;     // frames that the device or kernel dropped, where it says
+  Counter link_down;         // 1 or 0, as of the last Driver::link_up
 };
 
 enum class LoanId : std::uint32_t {};
@@ -42,7 +50,8 @@ enum class LoanId : std::uint32_t {};
 // the caller learns when that was, so it gives them back.
 class Lender {
  public:
-  // As Driver::reserve and Driver::transmit, for frames to one peer. There are none while all are lent.
+  // As Driver::reserve and Driver::transmit, for frames to one peer and flow. There are none while all are
+  // lent.
   virtual std::span<Fragment> borrow() = 0;
   virtual LoanId lend(std::size_t count) = 0;
 
@@ -52,6 +61,8 @@ class Lender {
  protected:
   ~Lender() = default;
 };
+
+class Rdma;
 
 // Drivers are dumb: they may lose, repeat and reorder frames, but never block or throw after set-up.
 class Driver {
@@ -81,12 +92,35 @@ class Driver {
   // Null unless borrowing makes bulk cheaper.
   virtual Lender* lender() { return nullptr; }
 
+  // Null unless the device reads and writes a peer's memory itself.
+  virtual Rdma* rdma() { return nullptr; }
+
+  // False once the device says that it has no link, which is quicker than losing frames but no substitute:
+  // some devices never say. Cheap enough for every poll.
+  bool link_up(Instant now) {
+    if (now >= ask_link_at_) [[unlikely]] {
+      ask_link_at_ = now + std::chrono::milliseconds{10};
+      counters_.link_down.set(has_link(now) ? 0 : 1);
+    }
+    return counters_.link_down.get() == 0;
+  }
+
   [[nodiscard]] const RailInfo& info() const { return info_; }
-  [[nodiscard]] const RailCounters& counters() const { return counters_; }
+  [[nodiscard]] virtual const RailCounters& counters() const { return counters_; }
 
  protected:
+  // Asks the device, which may take a system call.
+  virtual bool has_link(Instant /*now*/) { return true; }
+
   RailInfo info_;
   RailCounters counters_;
+
+ private:
+  Instant ask_link_at_{};
 };
+
+// One rail: drivers behind one address and port, each for a thread of its own. Any of them sends to any peer,
+// and a frame may arrive on any. Destroy them only when all their threads have stopped.
+using Queues = std::vector<std::unique_ptr<Driver>>;
 
 }  // namespace sluice::hw

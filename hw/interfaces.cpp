@@ -26,13 +26,13 @@ namespace sluice::hw {
 namespace {
 
 // By ioctl, because /sys/class/net shows the namespace of whoever mounted it.
-bool ask(const Fd& socket, const std::string& name, unsigned long question, ifreq& request) {
+bool ask(int socket, const std::string& name, unsigned long question, ifreq& request) {
   name.copy(request.ifr_name, IFNAMSIZ - 1);
-  return ioctl(socket.get(), question, &request) == 0;
+  return ioctl(socket, question, &request) == 0;
 }
 
 template <class Answer>
-std::optional<Answer> ask_ethtool(const Fd& socket, const std::string& name, std::uint32_t question) {
+std::optional<Answer> ask_ethtool(int socket, const std::string& name, std::uint32_t question) {
   Answer answer{.cmd = question};
   ifreq request{};
   request.ifr_data = reinterpret_cast<char*>(&answer);
@@ -40,7 +40,7 @@ std::optional<Answer> ask_ethtool(const Fd& socket, const std::string& name, std
   return answer;
 }
 
-Interface describe_link(const Fd& socket, const ifaddrs& entry) {
+Interface describe_link(int socket, const ifaddrs& entry) {
   Interface link{.name = entry.ifa_name,
                  .index = static_cast<int>(if_nametoindex(entry.ifa_name)),
                  .up = (entry.ifa_flags & IFF_UP) != 0,
@@ -56,7 +56,9 @@ Interface describe_link(const Fd& socket, const ifaddrs& entry) {
     if (speed != static_cast<std::uint32_t>(SPEED_UNKNOWN)) link.megabits_per_second = speed;
   }
   if (const auto device = ask_ethtool<ethtool_drvinfo>(socket, link.name, ETHTOOL_GDRVINFO)) {
-    link.bridge = std::string_view(device->driver) == "bridge";
+    link.kernel_driver = device->driver;
+    link.bus_address = device->bus_info;
+    link.bridge = link.kernel_driver == "bridge";
     std::ifstream(fmt::format("/sys/bus/pci/devices/{}/numa_node", device->bus_info)) >> link.numa_node;
   }
   return link;
@@ -76,18 +78,9 @@ std::string choices(const std::vector<Interface>& interfaces) {
   return fmt::format("use one of {}", fmt::join(usable, ", "));
 }
 
-void require_up(const Interface& interface) {
-  if (!interface.up) {
-    fail(Errc::invalid_argument, "interface {0} is down; run `ip link set {0} up`", interface.name);
-  }
-}
-
+// A carrier may yet come.
 Interface require_usable(const Interface& interface) {
-  require_up(interface);
-  if (!interface.address) {
-    fail(Errc::invalid_argument,
-         "interface {0} has no IPv4 address; run `ip address add ADDRESS/PREFIX dev {0}`", interface.name);
-  }
+  if (!interface.up || !interface.address) throw Error(Errc::invalid_argument, obstacle_of(interface));
   return interface;
 }
 
@@ -103,22 +96,52 @@ std::vector<Interface> list_interfaces() {
   std::set<std::string_view> listed;
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
-    interfaces.emplace_back(describe_link(socket, *entry)).address =
+    interfaces.emplace_back(describe_link(socket.get(), *entry)).address =
         Subnet{Ipv4{bits_of(entry->ifa_addr)},
                static_cast<std::uint8_t>(std::popcount(bits_of(entry->ifa_netmask)))};
     listed.insert(entry->ifa_name);
   }
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    if (listed.insert(entry->ifa_name).second) interfaces.push_back(describe_link(socket, *entry));
+    if (listed.insert(entry->ifa_name).second) interfaces.push_back(describe_link(socket.get(), *entry));
   }
   return interfaces;
+}
+
+std::string obstacle_of(const Interface& interface) {
+  if (!interface.up) return fmt::format("interface {0} is down; run `ip link set {0} up`", interface.name);
+  if (!interface.address) {
+    return fmt::format("interface {0} has no IPv4 address; run `ip address add ADDRESS/PREFIX dev {0}`",
+                       interface.name);
+  }
+  if (!interface.carrier)
+    return fmt::format("interface {} has no carrier; check its cable and switch port", interface.name);
+  return {};
+}
+
+bool has_carrier(int socket, const std::string& name) {
+  ifreq request{};
+  if (!ask(socket, name, SIOCGIFFLAGS, request) || (request.ifr_flags & IFF_UP) == 0) return false;
+  if ((request.ifr_flags & IFF_RUNNING) != 0) return true;
+  // That flag may be a second late. The device's own word takes a kernel lock, so it is only the second
+  // opinion.
+  const auto link = ask_ethtool<ethtool_value>(socket, name, ETHTOOL_GLINK);
+  return link && link->data != 0;
+}
+
+std::uint32_t mtu_on(const Interface& interface, std::optional<std::uint16_t> wanted) {
+  if (!wanted) return interface.mtu;
+  if (*wanted > interface.mtu) {
+    fail(Errc::invalid_argument, "{0} has an MTU of only {1}; run `ip link set {0} mtu {2}`", interface.name,
+         interface.mtu, *wanted);
+  }
+  return *wanted;
 }
 
 Interface link_named(std::string_view name) {
   const std::vector<Interface> interfaces = list_interfaces();
   for (const Interface& each : interfaces) {
     if (each.name != name) continue;
-    require_up(each);
+    if (!each.up) throw Error(Errc::invalid_argument, obstacle_of(each));
     return each;
   }
   fail(Errc::invalid_argument, "there is no interface named '{}'; {}", name, choices(interfaces));
@@ -164,7 +187,8 @@ RailInfo describe_rail(const Interface& interface) {
           .address = {address.ip},
           .prefix = address.prefix,
           .frame_size = frame_size_for(interface.mtu),
-          .numa_node = interface.numa_node};
+          .numa_node = interface.numa_node,
+          .megabits_per_second = interface.megabits_per_second};
 }
 
 std::uint32_t frame_size_for(std::uint32_t mtu) {

@@ -24,17 +24,15 @@ fs::path own_folder() {
   return fs::canonical(in_library ? object->l_name : "/proc/self/exe", unreadable).parent_path();
 }
 
-fs::path find_plugin(const std::string& driver) {
-  const std::string name = fmt::format("libsluice-{}.so", driver);
+// Empty if there is none.
+fs::path find_plugin(std::string_view driver) {
   const fs::path folder = own_folder();
   for (const char* const place : {".", "../lib", "../../lib"}) {
-    const fs::path candidate = folder / place / name;
+    const fs::path candidate = folder / place / fmt::format("libsluice-{}.so", driver);
     std::error_code unreadable;
     if (candidate.is_absolute() && fs::exists(candidate, unreadable)) return candidate.lexically_normal();
   }
-  fail(Errc::system_failure,
-       "{} is not installed near {}; build Sluice where {} is installed, or use a udp rail", name,
-       folder.string(), driver);
+  return {};
 }
 
 log::Level log_level() {
@@ -46,12 +44,19 @@ log::Level log_level() {
 
 }  // namespace
 
-std::unique_ptr<Driver> open_plugin_rail(const RailSpec& spec, PortRange ports) {
-  const fs::path path = find_plugin(spec.driver);
+bool plugin_is_installed(std::string_view driver) { return !find_plugin(driver).empty(); }
+
+const Plugin& load_plugin(std::string_view driver) {
+  const fs::path path = find_plugin(driver);
+  if (path.empty()) {
+    fail(Errc::system_failure,
+         "libsluice-{0}.so is not installed near {1}; build Sluice where {0} is installed, or use a udp rail",
+         driver, own_folder().string());
+  }
   void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   if (library == nullptr) {
     fail(Errc::system_failure, "cannot load the {} driver: {}; install what it needs, or use a udp rail",
-         spec.driver, dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps one for each thread
+         driver, dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps one for each thread
   }
   const auto* const plugin = static_cast<const Plugin*>(dlsym(library, "sluice_plugin"));
   if (plugin == nullptr || plugin->version != Plugin::current_version) {
@@ -59,7 +64,7 @@ std::unique_ptr<Driver> open_plugin_rail(const RailSpec& spec, PortRange ports) 
          path.string());
   }
   plugin->set_log_level(log_level());
-  return plugin->open(spec, ports);
+  return *plugin;
 }
 
 }  // namespace sluice::hw

@@ -8,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "hw/faulty/faulty.hpp"
 #include "hw/interfaces.hpp"
 #include "hw/plugin.hpp"
 #include "hw/rail_spec.hpp"
@@ -16,53 +17,119 @@
 namespace sluice::hw {
 namespace {
 
-struct Registration {
-  std::string_view name;
-  std::unique_ptr<Driver> (*open)(const RailSpec& spec, PortRange ports);
-};
+constexpr std::string_view built_in = "udp";
 
-constexpr std::array drivers{
-    Registration{"udp", open_udp_rail},
-    Registration{"dpdk", open_plugin_rail},
-};
+// Each but the first is a plugin, built by hw/NAME.
+constexpr auto drivers = std::to_array<std::string_view>({
+    built_in,
+    "dpdk",
+    "verbs",
+    "ofi",
+    "ucx",
+    "portals",
+});
 
-std::unique_ptr<Driver> open_rail(const RailSpec& spec, PortRange ports) {
-  std::vector<std::string_view> names;
-  for (const Registration& driver : drivers) {
-    if (driver.name == spec.driver) return driver.open(spec, ports);
-    names.push_back(driver.name);
+const Plugin& driver_named(std::string_view name) {
+  static constexpr Plugin udp{.open_queues = open_udp_queues, .list_devices = list_udp_devices};
+  if (std::find(drivers.begin(), drivers.end(), name) == drivers.end()) {
+    fail(Errc::invalid_argument, "there is no driver named '{}'; use one of {}", name,
+         fmt::join(drivers, ", "));
   }
-  fail(Errc::invalid_argument, "there is no driver named '{}'; use one of {}", spec.driver,
-       fmt::join(names, ", "));
+  return name == built_in ? udp : load_plugin(name);
 }
 
-std::unique_ptr<Driver> open_rail(const std::string& text, PortRange ports) {
-  try {
-    auto rail = open_rail(parse_rail_spec(text), ports);
-    log::debug("rail {} is at {}, with frames of {} bytes", text, to_string(rail->info().address),
-               rail->info().frame_size);
-    if (!rail->info().hugepages) {
-      static std::once_flag said;
-      std::call_once(said, [] { log::info("no hugepages are free, so fragments are on ordinary pages"); });
-    }
-    return rail;
-  } catch (const Error& error) {
-    // Escaped, so that it is one line whatever the user wrote.
-    const std::string line = fmt::format("rail '{}': {}", text, error.what());
-    throw Error(error.code(), absl::StrReplaceAll(line, {{"\r", "\\r"}, {"\n", "\\n"}}));
+Queues open_parsed(const RailSpec& spec, const RailRequest& request) {
+  const Plugin& driver = driver_named(spec.driver);
+  Queues queues;
+  if (driver.open_queues != nullptr) {
+    queues = driver.open_queues(spec, request);
+  } else {
+    queues.push_back(driver.open(spec, request.ports));
   }
+  if (spec.faults.any()) {
+    log::warn("{}:{} damages frames on purpose, as its options ask", spec.driver,
+              queues.front()->info().device);
+    for (auto& queue : queues) queue = with_faults(std::move(queue), spec.faults);
+  }
+  return queues;
+}
+
+void report(const std::string& spec, const RailInfo& info) {
+  log::debug("rail {} is at {}, with frames of {} bytes", spec, to_string(info.address), info.frame_size);
+  if (!info.hugepages) {
+    static std::once_flag said;
+    std::call_once(said, [] { log::info("no hugepages are free, so fragments are on ordinary pages"); });
+  }
+}
+
+std::vector<Device> best_first(std::vector<Device> devices) {
+  using Choice = Device::Choice;
+  std::erase_if(devices,
+                [](const Device& each) { return each.choice == Choice::never || !each.obstacle.empty(); });
+  const auto merit = [](const Device& each) {
+    return std::tuple(each.choice != Choice::last_resort, each.megabits_per_second, each.choice);
+  };
+  std::stable_sort(devices.begin(), devices.end(),
+                   [&](const Device& a, const Device& b) { return merit(a) > merit(b); });
+  return devices;
 }
 
 }  // namespace
 
-Rails open_rails(std::span<const std::string> specs, PortRange ports) {
-  if (ports.first > ports.last) {
-    fail(Errc::invalid_argument, "the port range {}-{} is empty; put the lower port first", ports.first,
-         ports.last);
+Queues open_queues(const std::string& spec, const RailRequest& request) {
+  if (request.ports.first > request.ports.last) {
+    fail(Errc::invalid_argument, "the port range {}-{} is empty; put the lower port first",
+         request.ports.first, request.ports.last);
   }
+  try {
+    Queues queues = open_parsed(parse_rail_spec(spec), request);
+    report(spec, queues.front()->info());
+    return queues;
+  } catch (const Error& error) {
+    // Escaped, so that it is one line whatever the user wrote.
+    const std::string line = fmt::format("rail '{}': {}", spec, error.what());
+    throw Error(error.code(), absl::StrReplaceAll(line, {{"\r", "\\r"}, {"\n", "\\n"}}));
+  }
+}
+
+std::vector<Device> list_devices() {
+  std::vector<Device> devices;
+  for (const std::string_view name : drivers) {
+    if (name != built_in && !plugin_is_installed(name)) continue;
+    try {
+      const Plugin& driver = driver_named(name);
+      if (driver.list_devices == nullptr) continue;
+      for (Device& device : driver.list_devices()) devices.push_back(std::move(device));
+    } catch (const Error& error) {
+      devices.push_back(
+          {.rail = fmt::format("{}:", name), .description = "the driver", .obstacle = error.what()});
+    }
+  }
+  return devices;
+}
+
+Queues open_best_rail(const RailRequest& request) {
+  for (const Device& device : best_first(list_devices())) {
+    try {
+      Queues queues = open_queues(device.rail, request);
+      log::info("no rail was named, so chose {} ({})", device.rail, device.description);
+      return queues;
+    } catch (const Error& error) {
+      // A slower network, or loopback, must not hide that the port is taken or forbidden.
+      if (device.choice <= Device::Choice::kernel || error.code() == Errc::name_in_use) throw;
+      log::warn("passed over {}", error.what());
+    }
+  }
+  fail(Errc::system_failure, "no interface is up with an IPv4 address; run `ip link set lo up`");
+}
+
+Rails open_rails(std::span<const std::string> specs, PortRange ports) {
   Rails rails;
-  if (specs.empty()) rails.push_back(open_rail("udp:" + default_interface().name, ports));
-  for (const std::string& spec : specs) rails.push_back(open_rail(spec, ports));
+  const auto add = [&](const std::string& spec) {
+    rails.push_back(std::move(open_queues(spec, {ports}).front()));
+  };
+  if (specs.empty()) add("udp:" + default_interface().name);
+  for (const std::string& spec : specs) add(spec);
   return rails;
 }
 

@@ -1,8 +1,9 @@
-// Opening rails from their text form, DRIVER:DEVICE[@ADDRESS/PREFIX].
+// Opening rails from their text form (see rail_spec.hpp).
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,9 +19,24 @@ struct PortRange {
   std::uint16_t last = 0;
 };
 
+struct RailRequest {
+  PortRange ports;
+  std::uint16_t queues = 1;  // a device with fewer gives fewer, and at least one
+  // The offset of a byte in each frame that names its queue. udp steers by it, though a run of frames that
+  // the kernel has joined follows its first. Otherwise, addresses and ports are hashed.
+  std::optional<std::uint8_t> queue_byte;
+};
+
+// These throw Error, with the cause and the fix.
+
+Queues open_queues(const std::string& spec, const RailRequest& request);
+
+// The best of list_devices() that takes nothing from the kernel and does open. Logs its choice.
+Queues open_best_rail(const RailRequest& request);
+
 using Rails = std::vector<std::unique_ptr<Driver>>;
 
-// With no specs, opens the default rail. Throws Error, with the cause and the fix.
+// One queue of each. With no specs, udp on the default interface, which loads no plugin.
 Rails open_rails(std::span<const std::string> specs, PortRange ports);
 
 }  // namespace sluice::hw

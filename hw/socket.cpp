@@ -38,18 +38,19 @@ void grow_buffers(int socket, int bytes) {
     set_option(socket, SOL_SOCKET, SO_SNDBUF, bytes);
 }
 
-std::size_t split_run(MutableBytes datagram, std::size_t stride, NetAddress source,
-                      std::span<Fragment> frames, RailCounters& counters) {
-  if (stride == 0) stride = datagram.size();
-  if (stride > max_frame_size || datagram.size() > stride * frames.size()) [[unlikely]] {
+std::size_t split_run(const Fragment& datagram, std::size_t stride, std::span<Fragment> frames,
+                      RailCounters& counters) {
+  if (stride == 0) stride = datagram.size;
+  if (stride > max_frame_size || datagram.size > stride * frames.size()) [[unlikely]] {
     counters.receive_drops.add();
     return 0;
   }
   std::size_t count = 0;
-  while (!datagram.empty()) {
-    const std::size_t size = std::min(stride, datagram.size());
-    frames[count++] = {datagram.data(), static_cast<std::uint32_t>(size), source};
-    datagram = datagram.subspan(size);
+  for (std::size_t at = 0; at < datagram.size; at += stride) {
+    frames[count++] = {.data = datagram.data + at,
+                       .size = static_cast<std::uint32_t>(std::min(stride, datagram.size - at)),
+                       .remote = datagram.remote,
+                       .congested = datagram.congested};
   }
   return count;
 }

@@ -45,12 +45,21 @@ BoundSocket bind_udp(Ipv4 ip, PortRange ports);
 // Asks for buffers of this size: past the system's limit where that is permitted, and up to it where not.
 void grow_buffers(int socket, int bytes);
 
+inline bool marks_congestion(std::uint8_t traffic_class) { return (traffic_class & 3U) == 3; }
+
+// Frames are never fragmented and ICMP is not believed: a path that loses large frames sends smaller ones.
+inline void prepare_to_send(int socket, std::uint8_t traffic_class) {
+  set_option(socket, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+  set_option(socket, IPPROTO_IP, IP_TOS, int{traffic_class});
+}
+
+inline constexpr int socket_buffer_bytes = 16 << 20;
 inline constexpr std::size_t most_frames_per_datagram = 128;
 
 // Cuts up a datagram that GSO or GRO made from frames of `stride` bytes, or that is one frame if `stride` is
 // zero. Returns how many it put in `frames`. What no rail could have sent is counted as dropped.
-std::size_t split_run(MutableBytes datagram, std::size_t stride, NetAddress source,
-                      std::span<Fragment> frames, RailCounters& counters);
+std::size_t split_run(const Fragment& datagram, std::size_t stride, std::span<Fragment> frames,
+                      RailCounters& counters);
 
 // Counts frames that could not be sent, and logs each cause once.
 class SendFailures {

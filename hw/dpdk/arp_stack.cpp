@@ -15,10 +15,11 @@ constexpr Duration trust_time = 10s;  // after which an address is still used, b
 
 class ArpStack final : public Stack {
  public:
-  ArpStack(Port& port, const RailInfo& rail, std::optional<Ipv4> gateway, RailCounters& counters)
+  ArpStack(Port& port, const Station& own, const RailInfo& rail, std::optional<Ipv4> gateway,
+           RailCounters& counters)
       : port_(port),
         rail_(rail),
-        own_{port.mac(), rail.address},
+        own_(own),
         gateway_(gateway),
         failures_(counters.send_failures),
         scratch_(sizeof(FrameHeaders) + rail.frame_size) {
@@ -38,7 +39,7 @@ class ArpStack final : public Stack {
     }
     Held& held = held_[held_count_++];
     held.hop = *hop;
-    held.remote = frame.remote;
+    held.frame = frame;
     held.deadline = now + hold_time;
     held.packet.resize(sizeof(FrameHeaders));
     held.packet.insert(held.packet.end(), frame.data, frame.data + frame.size);
@@ -58,11 +59,10 @@ class ArpStack final : public Stack {
     std::size_t kept = 0;
     for (Held& held : std::span(held_).first(held_count_)) {
       if (const Mac* const mac = resolve(held.hop, now)) {
-        store(held.packet.data(),
-              frame_headers(own_, *mac, held.remote, held.packet.size() - sizeof(FrameHeaders)));
+        store(held.packet.data(), frame_headers(own_, *mac, held.frame));
         port_.queue_copy(held.packet);
       } else if (now >= held.deadline) {
-        failures_.note(rail_, held.remote, EHOSTUNREACH, 1);
+        failures_.note(rail_, held.frame.remote, EHOSTUNREACH, 1);
       } else {
         std::swap(held, held_[kept++]);
       }
@@ -73,7 +73,7 @@ class ArpStack final : public Stack {
  private:
   struct Held {
     Ipv4 hop{};
-    NetAddress remote;
+    Fragment frame;  // whose bytes have moved into `packet`
     Instant deadline;
     std::vector<std::byte> packet;
   };
@@ -124,9 +124,9 @@ class ArpStack final : public Stack {
 
 }  // namespace
 
-std::unique_ptr<Stack> make_arp_stack(Port& port, const RailInfo& rail, std::optional<Ipv4> gateway,
-                                      RailCounters& counters) {
-  return std::make_unique<ArpStack>(port, rail, gateway, counters);
+std::unique_ptr<Stack> make_arp_stack(Port& port, const Station& own, const RailInfo& rail,
+                                      std::optional<Ipv4> gateway, RailCounters& counters) {
+  return std::make_unique<ArpStack>(port, own, rail, gateway, counters);
 }
 
 }  // namespace sluice::hw::dpdk

@@ -2,6 +2,8 @@
 
 #include <rte_ip.h>
 
+#include "hw/socket.hpp"
+
 namespace sluice::hw::dpdk {
 namespace {
 
@@ -21,13 +23,20 @@ std::uint16_t checksum_of(const void* bytes, std::size_t size) {
   return static_cast<std::uint16_t>(~rte_raw_cksum(bytes, size));
 }
 
-Ipv4Header ip_header(Ipv4 from, Ipv4 to, std::uint8_t protocol, std::size_t payload_size) {
-  Ipv4Header header{.size = static_cast<std::uint16_t>(sizeof header + payload_size),
+Ipv4Header ip_header(const Station& from, Ipv4 to, std::uint8_t protocol, std::size_t payload_size) {
+  Ipv4Header header{.service = protocol == protocol_udp ? from.traffic_class : std::uint8_t{0},
+                    .size = static_cast<std::uint16_t>(sizeof header + payload_size),
                     .protocol = protocol,
-                    .source = from,
+                    .source = from.address.ip,
                     .destination = to};
   header.checksum = checksum_of(&header, sizeof header);
   return header;
+}
+
+// Other flows leave from the dynamic ports. Nothing is sent back to them, so they need not be held.
+std::uint16_t source_port(std::uint16_t own, std::uint8_t flow) {
+  if (flow % flow_count == 0) return own;
+  return static_cast<std::uint16_t>(0xc000U | (own + 1021U * (flow % flow_count)));
 }
 
 bool addressed_to(Ipv4 own, std::uint8_t protocol, const EthernetHeader& ethernet, const Ipv4Header& ip) {
@@ -38,12 +47,11 @@ bool addressed_to(Ipv4 own, std::uint8_t protocol, const EthernetHeader& etherne
 
 }  // namespace
 
-FrameHeaders frame_headers(const Station& from, const Mac& next_hop, NetAddress to,
-                           std::size_t payload_size) {
-  const auto udp_size = static_cast<std::uint16_t>(sizeof(UdpHeader) + payload_size);
+FrameHeaders frame_headers(const Station& from, const Mac& next_hop, const Fragment& frame) {
+  const auto udp_size = static_cast<std::uint16_t>(sizeof(UdpHeader) + frame.size);
   return {{next_hop, from.mac, ethertype_ipv4},
-          ip_header(from.address.ip, to.ip, protocol_udp, udp_size),
-          {from.address.port, to.port, udp_size}};
+          ip_header(from, frame.remote.ip, protocol_udp, udp_size),
+          {source_port(from.address.port, frame.flow), frame.remote.port, udp_size}};
 }
 
 std::optional<Datagram> parse_datagram(Bytes packet, NetAddress own) {
@@ -56,6 +64,7 @@ std::optional<Datagram> parse_datagram(Bytes packet, NetAddress own) {
   const std::size_t size = headers.udp.size - sizeof(UdpHeader);  // a short frame is padded
   return Datagram{.source = {headers.ip.source, headers.udp.source},
                   .checksummed = headers.udp.checksum != 0,
+                  .congested = marks_congestion(headers.ip.service),
                   .payload = packet.first(size <= packet.size() ? size : 0)};
 }
 
@@ -80,7 +89,7 @@ Bytes answer_ping(Bytes packet, const Station& own, MutableBytes buffer) {
     return {};
   }
   const PingHeaders answer{{ping.ethernet.source, own.mac, ethertype_ipv4},
-                           ip_header(own.address.ip, ping.ip.source, protocol_icmp, size - icmp_offset),
+                           ip_header(own, ping.ip.source, protocol_icmp, size - icmp_offset),
                            PingHeaders::reply};
   copy_bytes(store(buffer.data(), answer), echoed.data(), size - sizeof answer);
   store(&buffer[offsetof(PingHeaders, checksum)], checksum_of(&buffer[icmp_offset], size - icmp_offset));

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "core/bytes.hpp"
-#include "core/net_address.hpp"
+#include "hw/driver.hpp"
 
 namespace sluice::hw::dpdk {
 
@@ -100,13 +100,16 @@ static_assert(sizeof(ArpPacket) == 42);
 struct Station {
   Mac mac{};
   NetAddress address;
+  std::uint8_t traffic_class = 0;
 };
 
-FrameHeaders frame_headers(const Station& from, const Mac& next_hop, NetAddress to, std::size_t payload_size);
+// Reads all of `frame` but its bytes.
+FrameHeaders frame_headers(const Station& from, const Mac& next_hop, const Fragment& frame);
 
 struct Datagram {
   NetAddress source;
   bool checksummed = false;
+  bool congested = false;
   Bytes payload;  // empty if the packet holds less than its headers claim
 };
 

@@ -85,8 +85,7 @@ class KernelStack final : public Stack {
       return;
     }
     copy_bytes(room[0].data, frame.data, frame.size);
-    room[0].size = frame.size;
-    room[0].remote = frame.remote;
+    room[0] = {room[0].data, frame.size, frame.remote, frame.flow};
     socket_.transmit(1);
     counters_.send_failures.add(socket_.counters().send_failures.get() - failures_before);
   }

@@ -15,7 +15,7 @@
 #include "core/error.hpp"
 #include "core/fd.hpp"
 #include "hw/dpdk/descriptors.hpp"
-#include "hw/dpdk/device_string.hpp"
+#include "hw/rail_spec.hpp"
 
 namespace sluice::hw::dpdk {
 namespace {

@@ -37,8 +37,11 @@ class OffloadTap final : public Driver {
     OffloadNote note{};
     const auto datagram = take(packet, note) ? parse_datagram(packet, info_.address) : std::nullopt;
     if (!datagram) return {};
-    const MutableBytes payload(&buffer_[sizeof note + sizeof(FrameHeaders)], datagram->payload.size());
-    return {frames_.data(), split_run(payload, note.frame_size, datagram->source, frames_, counters_)};
+    const Fragment run{.data = &buffer_[sizeof note + sizeof(FrameHeaders)],
+                       .size = static_cast<std::uint32_t>(datagram->payload.size()),
+                       .remote = datagram->source,
+                       .congested = datagram->congested};
+    return {frames_.data(), split_run(run, note.frame_size, frames_, counters_)};
   }
 
   std::span<Fragment> reserve() override { return {}; }

@@ -4,12 +4,12 @@
 #include <atomic>
 
 #include "core/error.hpp"
-#include "hw/dpdk/device_string.hpp"
 #include "hw/dpdk/filters.hpp"
 #include "hw/dpdk/offload_tap.hpp"
 #include "hw/dpdk/rail.hpp"
 #include "hw/interfaces.hpp"
 #include "hw/plugin.hpp"
+#include "hw/rail_spec.hpp"
 #include "hw/udp/udp_driver.hpp"
 
 namespace sluice::hw::dpdk {
@@ -58,7 +58,7 @@ bool kernel_has(const Interface& link, Ipv4 ip) {
 // A udp rail holds the port, so that nobody else takes it and the kernel does not answer it with ICMP.
 void share_kernel_address(RailPlan& plan, RailSpec spec, const Interface& link, PortRange ports) {
   spec.device = link.name;
-  plan.side = open_udp_rail(spec, ports);
+  plan.side = std::move(open_udp_queues(spec, {ports}).front());
   filter_port_holder(plan.side->wait_descriptor(), link.index);
   plan.info = plan.side->info();
   plan.port.own_stack = false;
@@ -78,17 +78,13 @@ void take_own_address(RailPlan& plan, const RailSpec& spec, PortRange ports) {
 }
 
 std::unique_ptr<Driver> open(const RailSpec& spec, PortRange ports) {
-  RailPlan plan;
+  RailPlan plan{.traffic_class = spec.traffic_class()};
   plan.port.device = device_string(spec.device);
   plan.port.kind = kind_of(plan.port.device);
   if (plan.port.kind == DeviceKind::af_packet || plan.port.kind == DeviceKind::af_xdp) {
     const Interface link = usable_link(interface_argument(plan.port.device));
-    if (spec.mtu.value_or(0) > link.mtu) {
-      fail(Errc::invalid_argument, "{0} has an MTU of only {1}; run `ip link set {0} mtu {2}`", link.name,
-           link.mtu, spec.mtu.value_or(0));
-    }
     plan.port.interface_index = link.index;
-    plan.port.mtu = link.mtu;
+    plan.port.mtu = mtu_on(link, spec.mtu);
     plan.info.numa_node = link.numa_node;
     plan.port.promiscuous = link.promiscuous;
     const bool kernels_address = spec.address && kernel_has(link, spec.address->ip);

@@ -11,9 +11,9 @@
 #include "core/error.hpp"
 #include "core/log.hpp"
 #include "hw/dpdk/descriptors.hpp"
-#include "hw/dpdk/device_string.hpp"
 #include "hw/dpdk/eal.hpp"
 #include "hw/dpdk/hooks.hpp"
+#include "hw/rail_spec.hpp"
 
 namespace sluice::hw::dpdk {
 namespace {

@@ -36,8 +36,8 @@ class Rail final : public Driver {
     info_.receive_bytes = port_.receive_slots() * info_.frame_size;
     info_.hugepages = port_.hugepages();
     if (port_.numa_node() >= 0) info_.numa_node = port_.numa_node();
-    own_ = {port_.mac(), info_.address};
-    stack_ = plan.port.own_stack ? make_arp_stack(port_, info_, plan.gateway, counters_)
+    own_ = {port_.mac(), info_.address, plan.traffic_class};
+    stack_ = plan.port.own_stack ? make_arp_stack(port_, own_, info_, plan.gateway, counters_)
                                  : make_kernel_stack(*side_, plan.port.interface_index, counters_);
     if (side_) either_ = watch_both(port_.descriptor(), side_->wait_descriptor());
     arrived_.reserve(Port::burst + 4096);
@@ -85,8 +85,9 @@ class Rail final : public Driver {
       stack_->divert(first, now_);
       return index + 1;
     }
-    const FrameHeaders headers = frame_headers(own_, *hop, first.remote, first.size);
-    for (; index < end && blanks_[index].size == first.size && blanks_[index].remote == first.remote;
+    const FrameHeaders headers = frame_headers(own_, *hop, first);
+    for (; index < end && blanks_[index].size == first.size && blanks_[index].remote == first.remote &&
+           blanks_[index].flow == first.flow;
          ++index) {
       store(port_.blank(index), headers);
       port_.queue_blank(index, sizeof headers + first.size);
@@ -105,7 +106,7 @@ class Rail final : public Driver {
                !payload.empty() && payload.size() <= max_frame_size) {
       // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the buffer is the port's, and writable
       arrived_.push_back({const_cast<std::byte*>(payload.data()), static_cast<std::uint32_t>(payload.size()),
-                          datagram->source});
+                          datagram->source, 0, datagram->congested});
     }
   }
 

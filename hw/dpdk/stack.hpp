@@ -36,8 +36,8 @@ class Stack {
 };
 
 // For a rail with an address of its own: ARP, ping and one gateway. It reads `rail` only to name it.
-std::unique_ptr<Stack> make_arp_stack(Port& port, const RailInfo& rail, std::optional<Ipv4> gateway,
-                                      RailCounters& counters);
+std::unique_ptr<Stack> make_arp_stack(Port& port, const Station& own, const RailInfo& rail,
+                                      std::optional<Ipv4> gateway, RailCounters& counters);
 
 // For a rail on one of the kernel's addresses: the kernel's routes and neighbours. Frames that are not for
 // a known neighbour on the interface leave by `socket`, the udp rail that holds the port. Throws Error.

@@ -15,6 +15,7 @@ constexpr std::size_t burst_bytes = 128 << 10;
 Receiver::Receiver(int socket, MutableBytes pool, RailCounters& counters)
     : socket_(socket), counters_(counters) {
   set_option(socket, SOL_UDP, UDP_GRO, 1);
+  set_option(socket, IPPROTO_IP, IP_RECVTOS, 1);
   set_option(socket, SOL_SOCKET, SO_RXQ_OVFL, 1);
   for (std::size_t index = 0; index < slot_count; ++index) {
     Slot& slot = slots_[index];
@@ -38,10 +39,11 @@ std::span<const Fragment> Receiver::receive() {
   std::size_t largest = 1;
   for (std::size_t slot = 0; slot < datagrams; ++slot) {
     largest = std::max<std::size_t>(largest, messages_[slot].msg_len);
-    const MutableBytes datagram(static_cast<std::byte*>(slots_[slot].buffer.iov_base),
-                                messages_[slot].msg_len);
-    count += split_run(datagram, read_control(messages_[slot].msg_hdr), from_sockaddr(slots_[slot].source),
-                       std::span(frames_).subspan(count, most_frames_per_datagram), counters_);
+    Fragment datagram{static_cast<std::byte*>(slots_[slot].buffer.iov_base), messages_[slot].msg_len,
+                      from_sockaddr(slots_[slot].source)};
+    const std::size_t stride = read_control(messages_[slot].msg_hdr, datagram);
+    count +=
+        split_run(datagram, stride, std::span(frames_).subspan(count, most_frames_per_datagram), counters_);
   }
   appetite_ = std::min(burst_bytes / largest, slot_count);
   return {frames_.data(), count};
@@ -59,14 +61,17 @@ std::size_t Receiver::read() {
 }
 
 // Returns the size of the joined frames, or 0 for a datagram that is a single one.
-std::size_t Receiver::read_control(msghdr& header) {
+std::size_t Receiver::read_control(msghdr& header, Fragment& datagram) {
   std::size_t frame_size = 0;
   for (cmsghdr* note = CMSG_FIRSTHDR(&header); note != nullptr; note = CMSG_NXTHDR(&header, note)) {
-    const auto value = load<std::uint32_t>(reinterpret_cast<const std::byte*>(CMSG_DATA(note)));
-    if (note->cmsg_level == SOL_UDP && note->cmsg_type == UDP_GRO) {
-      frame_size = value;
+    const auto* const value = reinterpret_cast<const std::byte*>(CMSG_DATA(note));
+    if (note->cmsg_level == IPPROTO_IP && note->cmsg_type == IP_TOS) {
+      datagram.congested = marks_congestion(load<std::uint8_t>(value));  // GRO joins only frames that agree
+    } else if (note->cmsg_level == SOL_UDP && note->cmsg_type == UDP_GRO) {
+      frame_size = load<std::uint32_t>(value);
     } else if (note->cmsg_level == SOL_SOCKET && note->cmsg_type == SO_RXQ_OVFL) {
-      counters_.receive_drops.add(value - std::exchange(kernel_drops_, value));
+      const auto drops = load<std::uint32_t>(value);
+      counters_.receive_drops.add(drops - std::exchange(kernel_drops_, drops));
     }
   }
   header.msg_controllen = sizeof(Slot::control);

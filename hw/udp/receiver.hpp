@@ -28,11 +28,11 @@ class Receiver {
   struct Slot {
     iovec buffer;
     sockaddr_in source;
-    alignas(cmsghdr) std::array<std::byte, 2 * CMSG_SPACE(sizeof(int))> control;
+    alignas(cmsghdr) std::array<std::byte, 3 * CMSG_SPACE(sizeof(int))> control;
   };
 
   std::size_t read();
-  std::size_t read_control(msghdr& header);
+  std::size_t read_control(msghdr& header, Fragment& datagram);
 
   int socket_;
   RailCounters& counters_;

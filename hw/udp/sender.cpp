@@ -20,15 +20,15 @@ void Destination::describe(msghdr& header, NetAddress remote, std::uint16_t stri
   header.msg_controllen = control_.size();
 }
 
-Sender::Sender(int socket, MutableBytes pool, std::uint32_t frame_size, const RailInfo& rail,
+Sender::Sender(Flows& flows, MutableBytes pool, std::uint32_t frame_size, const RailInfo& rail,
                RailCounters& counters)
-    : socket_(socket),
+    : flows_(flows),
       rail_(rail),
       counters_(counters),
       failures_(counters.send_failures),
       burst_(runs_per_burst * frames_per_run(frame_size)),
       // A kernel that does not know the option would ignore it in a message, and send one huge frame.
-      segmenting_(set_option(socket, SOL_UDP, UDP_SEGMENT, 0)) {
+      segmenting_(set_option(flows.socket(0), SOL_UDP, UDP_SEGMENT, 0)) {
   for (std::size_t index = 0; index < burst_; ++index) frames_[index].data = &pool[index * frame_size];
 }
 
@@ -46,14 +46,15 @@ void Sender::flush() {
   counters_.fragments_in_use.set(end_ - next_);
 }
 
-// A run is frames of one size for one peer, of which the last may be shorter.
+// A run is frames of one size for one peer and flow, of which the last may be shorter.
 std::size_t Sender::run_length(std::size_t first) const {
   const Fragment& head = frames_[first];
   if (!segmenting_ || head.size == 0) return 1;
   const std::size_t limit = std::min(end_ - first, frames_per_run(head.size));
   for (std::size_t length = 1; length < limit; ++length) {
     const Fragment& frame = frames_[first + length];
-    if (frame.remote != head.remote || frame.size > head.size || frame.size == 0) return length;
+    if (frame.remote != head.remote || frame.flow != head.flow || frame.size > head.size || frame.size == 0)
+      return length;
     if (frame.size < head.size) return length + 1;
   }
   return limit;
@@ -77,10 +78,14 @@ void Sender::describe_run(std::size_t index, std::size_t first) {
 
 bool Sender::send_runs() {
   std::size_t count = 0;
-  for (std::size_t first = next_; first < end_; first += runs_[count++].frames) describe_run(count, first);
+  const std::uint8_t flow = frames_[next_].flow;
+  for (std::size_t first = next_; first < end_ && frames_[first].flow == flow;
+       first += runs_[count++].frames) {
+    describe_run(count, first);
+  }
 
   // After a partial send, the next call starts at the run that failed and learns why.
-  const long sent = syscall(SYS_sendmmsg, socket_, messages_.data(), count, 0);
+  const long sent = syscall(SYS_sendmmsg, flows_.socket(flow), messages_.data(), count, 0);
   for (long index = 0; index < sent; ++index) next_ += runs_[index].frames;
   if (sent > 0) return true;
 
@@ -92,8 +97,8 @@ bool Sender::send_runs() {
 bool Sender::send_one() {
   const Fragment& frame = frames_[next_];
   const sockaddr_in destination = to_sockaddr(frame.remote);
-  if (syscall(SYS_sendto, socket_, frame.data, std::size_t{frame.size}, 0, &destination, sizeof destination) <
-      0) {
+  if (syscall(SYS_sendto, flows_.socket(frame.flow), frame.data, std::size_t{frame.size}, 0, &destination,
+              sizeof destination) < 0) {
     return give_up(errno, 1);
   }
   ++next_;

@@ -9,6 +9,7 @@
 #include "core/bytes.hpp"
 #include "hw/driver.hpp"
 #include "hw/socket.hpp"
+#include "hw/udp/flows.hpp"
 
 namespace sluice::hw::udp {
 
@@ -39,7 +40,7 @@ class Sender {
   static constexpr std::size_t pool_size = runs_per_burst * most_bytes_per_run;
 
   // `rail` is only read to name the rail in the log.
-  Sender(int socket, MutableBytes pool, std::uint32_t frame_size, const RailInfo& rail,
+  Sender(Flows& flows, MutableBytes pool, std::uint32_t frame_size, const RailInfo& rail,
          RailCounters& counters);
 
   std::span<Fragment> reserve() { return {frames_.data(), backed_up() ? 0 : burst_}; }
@@ -64,7 +65,7 @@ class Sender {
   bool retry_unsegmented(int refusal);
   bool give_up(int error, std::size_t frames);
 
-  int socket_;
+  Flows& flows_;
   const RailInfo& rail_;
   RailCounters& counters_;
   SendFailures failures_;

@@ -50,13 +50,15 @@ LoanId Splicer::lend(std::size_t count) {
   std::size_t spliced = 0;
   std::size_t size = 0;
   while (spliced < count && size % frame_size_ == 0) size += frames_[spliced++].size;
-  if (size < worth_splicing || !splice_run({frames_[0].data, size}, frames_[0].remote)) spliced = 0;
+  if (size < worth_splicing ||
+      !splice_run({frames_[0].data, size}, frames_[0].remote, flows_.socket(frames_[0].flow)))
+    spliced = 0;
 
   const std::span<Fragment> copies = sender_.reserve();
   for (std::size_t at = spliced; at < count; ++at) {
     Fragment& copy = copies[at - spliced];
     std::memcpy(copy.data, frames_[at].data, frames_[at].size);
-    copy = {copy.data, frames_[at].size, frames_[at].remote};
+    copy = {copy.data, frames_[at].size, frames_[at].remote, frames_[at].flow};
   }
   sender_.transmit(count - spliced);
 
@@ -66,7 +68,7 @@ LoanId Splicer::lend(std::size_t count) {
 }
 
 // An empty send with MSG_MORE starts a datagram and says where it goes. The splice fills and ends it.
-bool Splicer::splice_run(Bytes run, NetAddress remote) {
+bool Splicer::splice_run(Bytes run, NetAddress remote, int socket) {
   const iovec piece{const_cast<std::byte*>(run.data()), run.size()};
   Destination destination;
   msghdr header{};
@@ -74,15 +76,15 @@ bool Splicer::splice_run(Bytes run, NetAddress remote) {
   const auto size = static_cast<ssize_t>(run.size());
   errno = 0;
   if (vmsplice(pipe_in_.get(), &piece, 1, SPLICE_F_NONBLOCK) == size &&
-      sendmsg(socket_, &header, MSG_MORE) == 0 &&
-      splice(pipe_out_.get(), nullptr, socket_, nullptr, run.size(), SPLICE_F_NONBLOCK) == size) {
+      sendmsg(socket, &header, MSG_MORE) == 0 &&
+      splice(pipe_out_.get(), nullptr, socket, nullptr, run.size(), SPLICE_F_NONBLOCK) == size) {
     tries_left_ = tries;
     return true;
   }
   const int error = errno;
   log::debug("a run of frames could not be spliced, and is copied: {}", errno_text(error));
   // Nothing may stay behind, to become the start of the next datagram.
-  set_option(socket_, SOL_UDP, UDP_CORK, 0);
+  set_option(socket, SOL_UDP, UDP_CORK, 0);
   pipe_in_ = Fd();
   pipe_out_ = Fd();
   if (error == EAGAIN) ++tries_left_;  // only a full socket

@@ -15,8 +15,8 @@ namespace sluice::hw::udp {
 class Splicer final : public Lender {
  public:
   // What cannot be spliced goes through `sender`.
-  Splicer(int socket, std::uint32_t frame_size, Sender& sender)
-      : socket_(socket), frame_size_(frame_size), sender_(sender) {}
+  Splicer(Flows& flows, std::uint32_t frame_size, Sender& sender)
+      : flows_(flows), frame_size_(frame_size), sender_(sender) {}
 
   std::span<Fragment> borrow() override;
   LoanId lend(std::size_t count) override;
@@ -30,9 +30,9 @@ class Splicer final : public Lender {
   [[nodiscard]] MutableBytes slab(LoanId loan) const;
   // Memory and a pipe are taken at the first large send, which most endpoints never make.
   bool prepare();
-  bool splice_run(Bytes run, NetAddress remote);
+  bool splice_run(Bytes run, NetAddress remote, int socket);
 
-  int socket_;
+  Flows& flows_;
   std::uint32_t frame_size_;
   Sender& sender_;
   std::optional<Pages> memory_;

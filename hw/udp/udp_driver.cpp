@@ -7,13 +7,12 @@
 #include "hw/interfaces.hpp"
 #include "hw/pages.hpp"
 #include "hw/socket.hpp"
+#include "hw/udp/port_group.hpp"
 #include "hw/udp/receiver.hpp"
 #include "hw/udp/splicer.hpp"
 
 namespace sluice::hw {
 namespace {
-
-constexpr int socket_buffer_bytes = 16 << 20;
 
 // The kernel charges a frame for the whole buffer that holds it, and may return a quarter of the
 // socket's allowance late.
@@ -27,23 +26,28 @@ std::uint32_t receive_capacity(int socket, std::uint32_t frame_size) {
   return std::max(allowance / 4 * 3 / charge, 1U) * frame_size;
 }
 
+struct UdpPlan {
+  RailInfo info;
+  std::uint8_t traffic_class = 0;
+  Pages::Kind pages = Pages::Kind::ordinary;
+};
+
 class UdpDriver final : public Driver {
  public:
-  UdpDriver(BoundSocket socket, const RailInfo& info, Pages::Kind pages)
-      : socket_(std::move(socket.fd)),
-        pool_(udp::Receiver::pool_size + udp::Sender::pool_size, pages),
+  UdpDriver(const UdpPlan& plan, Fd socket, Fd guard = {})
+      : socket_(std::move(socket)),
+        guard_(std::move(guard)),
+        flows_(socket_.get(), plan.info.address.ip, plan.traffic_class),
+        pool_(udp::Receiver::pool_size + udp::Sender::pool_size, plan.pages),
         receiver_(socket_.get(), pool_.bytes().first(udp::Receiver::pool_size), counters_),
-        sender_(socket_.get(), pool_.bytes().subspan(udp::Receiver::pool_size), info.frame_size, info_,
+        sender_(flows_, pool_.bytes().subspan(udp::Receiver::pool_size), plan.info.frame_size, info_,
                 counters_),
-        splicer_(socket_.get(), info.frame_size, sender_) {
-    info_ = info;
+        splicer_(flows_, plan.info.frame_size, sender_) {
+    info_ = plan.info;
     info_.driver = "udp";
-    info_.address = socket.address;
-    info_.receive_bytes = receive_capacity(socket_.get(), info.frame_size);
+    info_.receive_bytes = receive_capacity(socket_.get(), info_.frame_size);
+    info_.fragments = static_cast<std::uint32_t>(sender_.reserve().size());
     info_.hugepages = pool_.huge();
-    // Frames are never fragmented and ICMP is not believed: a path that loses large frames sends smaller
-    // ones.
-    set_option(socket_.get(), IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
   }
 
   std::span<const Fragment> receive() override {
@@ -59,7 +63,11 @@ class UdpDriver final : public Driver {
   int wait_descriptor() override { return sender_.backed_up() ? -1 : socket_.get(); }
 
  private:
+  bool has_link(Instant /*now*/) override { return has_carrier(socket_.get(), info_.device); }
+
   Fd socket_;
+  Fd guard_;
+  udp::Flows flows_;
   Pages pool_;
   udp::Receiver receiver_;
   udp::Sender sender_;
@@ -67,9 +75,12 @@ class UdpDriver final : public Driver {
 };
 
 Interface choose_interface(const RailSpec& spec) {
-  if (spec.gateway || spec.mtu) {
+  refuse_arguments(spec.device);
+  if (spec.gateway)
+    fail(Errc::invalid_argument, "the kernel routes its own addresses; use `ip route` instead");
+  if (spec.vlan) {
     fail(Errc::invalid_argument,
-         "the kernel sets the routes and MTU of its own addresses; use `ip route` and `ip link` instead");
+         "the kernel tags its own frames; name a VLAN interface (`ip link add ... type vlan`) instead");
   }
   if (spec.device.find('/') == std::string::npos && !parse_ipv4(spec.device)) {
     return interface_named(spec.device, spec.address);
@@ -83,23 +94,51 @@ Interface choose_interface(const RailSpec& spec) {
 
 }  // namespace
 
-std::unique_ptr<Driver> open_udp_rail(const RailSpec& spec, PortRange ports) {
-  const RailInfo info = describe_rail(choose_interface(spec));
-  BoundSocket socket = bind_udp(info.address.ip, ports);
-  grow_buffers(socket.fd.get(), socket_buffer_bytes);
-  auto driver = std::make_unique<UdpDriver>(std::move(socket), info, Pages::Kind::huge);
-  if (driver->info().receive_bytes < 1 << 20) {
+Queues open_udp_queues(const RailSpec& spec, const RailRequest& request) {
+  Interface interface = choose_interface(spec);
+  interface.mtu = mtu_on(interface, spec.mtu);
+  UdpPlan plan{describe_rail(interface), spec.traffic_class(), Pages::Kind::huge};
+  udp::PortGroup group = udp::bind_group(plan.info.address.ip, request);
+  plan.info.address = group.address;
+  Queues queues;
+  for (Fd& socket : group.sockets) {
+    grow_buffers(socket.get(), socket_buffer_bytes);
+    queues.push_back(std::make_unique<UdpDriver>(plan, std::move(socket), std::exchange(group.guard, {})));
+    ++plan.info.queue;
+  }
+  if (const std::uint32_t room = queues.front()->info().receive_bytes; room < 1 << 20) {
     log::info(
         "udp:{} can hold only {} KiB of arriving frames, which limits bandwidth; raise net.core.rmem_max",
-        info.device, driver->info().receive_bytes >> 10);
+        interface.name, room >> 10);
   }
-  return driver;
+  return queues;
+}
+
+std::vector<Device> list_udp_devices() {
+  using Choice = Device::Choice;
+  std::vector<Device> devices;
+  for (const Interface& each : list_interfaces()) {
+    const std::string rail = "udp:" + each.name;
+    if (std::any_of(devices.begin(), devices.end(), [&](const Device& seen) { return seen.rail == rail; }))
+      continue;
+    const Choice choice = each.loopback ? Choice::last_resort : Choice::kernel;
+    devices.push_back(
+        {.rail = rail,
+         .description = fmt::format("kernel sockets, {}MTU {}",
+                                    each.address ? to_string(each.address->ip) + ", " : "", each.mtu),
+         .numa_node = each.numa_node,
+         .megabits_per_second = each.megabits_per_second,
+         .obstacle = obstacle_of(each),
+         .choice = each.bridge ? Choice::never : choice});
+  }
+  return devices;
 }
 
 std::unique_ptr<Driver> open_udp(NetAddress bind_to) {
-  const RailInfo info{.device = to_string(bind_to.ip), .frame_size = frame_size_for(1500)};
-  return std::make_unique<UdpDriver>(bind_udp(bind_to.ip, {bind_to.port, bind_to.port}), info,
-                                     Pages::Kind::ordinary);
+  BoundSocket socket = bind_udp(bind_to.ip, {bind_to.port, bind_to.port});
+  const RailInfo info{
+      .device = to_string(bind_to.ip), .address = socket.address, .frame_size = frame_size_for(1500)};
+  return std::make_unique<UdpDriver>(UdpPlan{info}, std::move(socket.fd));
 }
 
 }  // namespace sluice::hw

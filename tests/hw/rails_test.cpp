@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "hw/rail_spec.hpp"
+#include "hw/socket.hpp"
 #include "hw/topology.hpp"
 #include "tests/support/network.hpp"
 
@@ -41,7 +42,17 @@ TEST(Rails, AWrongRailOrAddressGetsOneLineWithTheFix) {
       {"udp:127.0.0.1", "like udp:10.1.0.0/16"},
       {"udp:240.0.0.0/8", "lo (127.0.0.1/8)"},
       {"udp:lo@203.0.113.7/24", "ip address add 203.0.113.7/24 dev lo"},
-      {"udp:lo@127.0.0.1/8,mtu=1500", "ip link"},
+      {"udp:lo@127.0.0.1/8,gateway=127.0.0.2", "ip route"},
+      {"udp:lo,gateway=127.0.0.2", "like @10.0.0.1/24"},
+      {"udp:lo,vlan=7", "name a VLAN interface"},
+      {"udp:lo,vlan=4095", "from 1 to 4094"},
+      {"udp:lo,dscp=64", "from 0 to 63"},
+      {"udp:lo,dscp", "like dscp=26"},
+      {"udp:lo,mtu=100", "from 540"},
+      {"udp:lo,loss=0.5", "like loss=0.5%"},
+      {"udp:lo,corrupt=nan%", "like corrupt=0.5%"},
+      {"udp:lo,reorder=101%", "like reorder=0.5%"},
+      {"udp:lo,tos=4", "'tos=4' is not an option"},
       {"dpdk:x@10.0.0.1", "like @10.0.0.1/24"},
       {"dpdk:x@10.0.0.256/24", "like @10.0.0.1/24"},
       {"dpdk:x@10.0.0.1/33", "like @10.0.0.1/24"},
@@ -94,6 +105,56 @@ TEST(Rails, LentFramesStayWholeUntilReceivedThoughTheirSlabIsWrittenAgain) {
     }
   }
   EXPECT_EQ(whole, 4 * from[0]->info().frame_size + 100);
+}
+
+// Returns how many frames each queue got of one for each of `bytes`, which are sent on as many flows.
+std::vector<int> spread(const Queues& queues, std::span<const std::uint8_t> bytes) {
+  const Rails from = open("udp:lo");
+  std::uint8_t flow = 0;
+  for (const std::uint8_t byte : bytes) {
+    Fragment& frame = from[0]->reserve()[0];
+    frame = {frame.data, 8, queues[0]->info().address, flow++};
+    std::fill_n(frame.data, frame.size, std::byte{0});
+    frame.data[6] = std::byte{byte};
+    from[0]->transmit(1);
+  }
+  std::vector<int> counts(queues.size());
+  std::size_t arrived = 0;
+  EXPECT_TRUE(test::eventually([&] {
+    for (const auto& queue : queues) {
+      const std::size_t more = queue->receive().size();
+      counts.at(queue->info().queue) += static_cast<int>(more);
+      arrived += more;
+    }
+    return arrived == bytes.size();
+  }));
+  return counts;
+}
+
+TEST(Queues, UdpSteersByTheByteThatItIsToldOrElseByFlow) {
+  EXPECT_THAT(spread(open_queues("udp:lo", {.queues = 3, .queue_byte = 6}),
+                     std::array<std::uint8_t, 6>{2, 1, 2, 0, 1, 2}),
+              testing::ElementsAre(1, 2, 3));
+  EXPECT_THAT(spread(open_queues("udp:lo", {.queues = 8}), std::array<std::uint8_t, flow_count>{}),
+              testing::Each(testing::Lt(flow_count)));
+}
+
+TEST(Queues, NobodyElseSharesTheirPort) {
+  for (const std::uint16_t count :
+       std::array<std::uint16_t, 2>{2, 12}) {  // past 10, the kernel searches another table
+    const Queues queues = open_queues("udp:lo", {.queues = count});
+    const NetAddress address = queues[0]->info().address;
+    const RailRequest same{{address.port, address.port}, 2};
+    EXPECT_THAT([&] { open_queues("udp:lo", same); }, refuses_with("is in use"));
+    for (const Ipv4 ip : {address.ip, Ipv4{}}) {
+      const Fd other(socket(AF_INET, SOCK_DGRAM, 0));
+      set_option(other.get(), SOL_SOCKET, SO_REUSEPORT, 1);
+      set_option(other.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+      const sockaddr_in name = to_sockaddr({ip, address.port});
+      EXPECT_EQ(bind(other.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name), -1);
+      EXPECT_EQ(errno, EADDRINUSE);
+    }
+  }
 }
 
 TEST(Topology, ParsesCoreLists) {

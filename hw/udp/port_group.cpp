@@ -1,0 +1,68 @@
+#include "hw/udp/port_group.hpp"
+
+#include <linux/filter.h>
+
+#include <array>
+
+#include "core/error.hpp"
+
+namespace sluice::hw::udp {
+namespace {
+
+void allow(int option, int socket, bool allowed) {
+  if (!set_option(socket, SOL_SOCKET, option, allowed ? 1 : 0)) fail_system("share a UDP port among queues");
+}
+
+Fd bind_beside(NetAddress address, int option) {
+  Fd made(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!made) fail_system("open a UDP socket");
+  allow(option, made.get(), true);
+  const sockaddr_in name = to_sockaddr(address);
+  if (bind(made.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0) {
+    fail_system(fmt::format("bind another queue to {}", to_string(address)));
+  }
+  return made;
+}
+
+// SO_REUSEPORT admits any process of the same user. But the kernel asks only the port's newest socket, so the
+// newest is one that shares with nobody. It is connected, to a port that sends no frames, so that it gets
+// none.
+Fd guard(const PortGroup& group) {
+  for (const Fd& each : group.sockets) allow(SO_REUSEADDR, each.get(), true);
+  Fd made = bind_beside(group.address, SO_REUSEADDR);
+  allow(SO_REUSEADDR, made.get(), false);
+  for (const Fd& each : group.sockets) allow(SO_REUSEADDR, each.get(), false);
+  constexpr std::uint16_t discard_port = 9;
+  const sockaddr_in nobody = to_sockaddr({group.address.ip, discard_port});
+  if (connect(made.get(), reinterpret_cast<const sockaddr*>(&nobody), sizeof nobody) != 0) {
+    fail_system("keep others off the rail's UDP port");
+  }
+  return made;
+}
+
+// The program's answer is a place in the order of binding. Past the last, the kernel hashes instead.
+void steer_by_byte(int socket, std::uint8_t offset) {
+  std::array<sock_filter, 2> code{{{BPF_LD | BPF_B | BPF_ABS, 0, 0, offset}, {BPF_RET | BPF_A, 0, 0, 0}}};
+  if (!set_option(socket, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, sock_fprog{code.size(), code.data()})) {
+    fail_system("steer frames to queues");
+  }
+}
+
+}  // namespace
+
+// The first socket shares only once it is bound, so that it cannot join another process's group.
+PortGroup bind_group(Ipv4 ip, const RailRequest& request) {
+  BoundSocket first = bind_udp(ip, request.ports);
+  PortGroup group{.address = first.address};
+  group.sockets.push_back(std::move(first.fd));
+  if (request.queues <= 1) return group;
+
+  allow(SO_REUSEPORT, group.sockets.front().get(), true);
+  while (group.sockets.size() < request.queues)
+    group.sockets.push_back(bind_beside(group.address, SO_REUSEPORT));
+  if (request.queue_byte) steer_by_byte(group.sockets.front().get(), *request.queue_byte);
+  group.guard = guard(group);
+  return group;
+}
+
+}  // namespace sluice::hw::udp

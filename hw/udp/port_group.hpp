@@ -1,0 +1,19 @@
+// UDP sockets that share one port among themselves, and with nobody else. For set-up.
+#pragma once
+
+#include <vector>
+
+#include "hw/socket.hpp"
+
+namespace sluice::hw::udp {
+
+struct PortGroup {
+  NetAddress address;
+  std::vector<Fd> sockets;  // one for each queue
+  Fd guard;                 // keeps others out while it is open
+};
+
+// Throws Error, as bind_udp does.
+PortGroup bind_group(Ipv4 ip, const RailRequest& request);
+
+}  // namespace sluice::hw::udp
