@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(Sluice VERSION 0.1.0 LANGUAGES C CXX)
+project(Sluice VERSION 0.1.0 DESCRIPTION "A message data plane for compute clusters" LANGUAGES C CXX)
 
-option(SLUICE_TESTS "Build the tests" ON)
+# A project that takes Sluice in through FetchContent gets only the library and its drivers.
+option(SLUICE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SLUICE_TOOLS "Build the daemon, the sluice command and the libfabric provider" ${PROJECT_IS_TOP_LEVEL})
 option(SLUICE_WERROR "Treat warnings as errors" OFF)
 option(SLUICE_LTO "Optimise the shipped binaries at link time" ON)
 option(SLUICE_PRECOMPILE "Precompile common headers" ON)
@@ -13,11 +15,24 @@ include(cmake/Precompile.cmake)
 include(cmake/Targets.cmake)
 
 # In order of dependence.
-foreach(folder core config hw dataplane matching rma ipc node node/embedded client mgmt provider tools examples bench)
+set(folders core config hw dataplane matching rma ipc node node/embedded client capi)
+if(SLUICE_TOOLS)
+  list(APPEND folders mgmt provider tools)
+endif()
+if(PROJECT_IS_TOP_LEVEL)
+  list(APPEND folders examples bench)
+endif()
+foreach(folder ${folders})
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+add_library(Sluice::sluice ALIAS sluice)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Install.cmake)
+  include(cmake/Package.cmake)
+endif()
 
 if(SLUICE_TESTS)
   enable_testing()

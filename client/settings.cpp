@@ -7,6 +7,7 @@
 #include <absl/strings/str_split.h>
 
 #include "client/daemon/daemon_route.hpp"
+#include "config/site.hpp"
 #include "core/environment.hpp"
 #include "core/error.hpp"
 
@@ -79,9 +80,15 @@ Settings::Settings(const Options& options)
   if (!socket.empty()) return;
   const std::string rails = variable("SLUICE_RAILS").value_or("");
   embedded.rails = absl::StrSplit(rails, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty());
+  if (!embedded.rails.empty()) return;
+  config::Site site = config::read_site();
+  const std::string usual_socket = site.socket.value_or(default_socket);
   // A program that asks for a port of its own would not be found at the daemon's.
-  const bool any_engine = embedded.rails.empty() && (options.port == 0 || options.port == default_port);
-  if (any_engine && daemon_answers(default_socket)) socket = default_socket;
+  if ((options.port == 0 || options.port == default_port) && daemon_answers(usual_socket)) {
+    socket = usual_socket;
+  } else {
+    embedded.rails = std::move(site.rails);
+  }
 }
 
 }  // namespace sluice::client
