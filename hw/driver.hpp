@@ -95,6 +95,10 @@ class Driver {
   // Null unless the device reads and writes a peer's memory itself.
   virtual Rdma* rdma() { return nullptr; }
 
+  // The sockets that hold its port, for a successor to take as RailRequest::inherited. With none, the rail
+  // must be closed before another process can open it.
+  [[nodiscard]] virtual std::vector<int> bound_sockets() const { return {}; }
+
   // False once the device says that it has no link, which is quicker than losing frames but no substitute:
   // some devices never say. Cheap enough for every poll.
   bool link_up(Instant now) {

@@ -21,6 +21,7 @@ struct Plugin {
   std::unique_ptr<Driver> (*open)(const RailSpec& spec, PortRange ports) = nullptr;
   Queues (*open_queues)(const RailSpec& spec, const RailRequest& request) = nullptr;
   std::vector<Device> (*list_devices)() = nullptr;
+  void (*prepare)() = nullptr;  // see prepare_rail
 };
 
 bool plugin_is_installed(std::string_view driver);

@@ -31,11 +31,25 @@ constexpr auto drivers = std::to_array<std::string_view>({
 
 const Plugin& driver_named(std::string_view name) {
   static constexpr Plugin udp{.open_queues = open_udp_queues, .list_devices = list_udp_devices};
-  if (std::find(drivers.begin(), drivers.end(), name) == drivers.end()) {
-    fail(Errc::invalid_argument, "there is no driver named '{}'; use one of {}", name,
-         fmt::join(drivers, ", "));
-  }
   return name == built_in ? udp : load_plugin(name);
+}
+
+// Calls `use` with the parsed spec, and names the rail in any Error.
+template <class Use>
+auto with_spec(const std::string& text, Use use) {
+  try {
+    const RailSpec spec = parse_rail_spec(text);
+    if (std::find(drivers.begin(), drivers.end(), spec.driver) == drivers.end()) {
+      fail(Errc::invalid_argument, "there is no driver named '{}'; use one of {}", spec.driver,
+           fmt::join(drivers, ", "));
+    }
+    if (spec.driver == built_in) refuse_arguments(spec.device);
+    return use(spec);
+  } catch (const Error& error) {
+    // Escaped, so that it is one line whatever the user wrote.
+    const std::string line = fmt::format("rail '{}': {}", text, error.what());
+    throw Error(error.code(), absl::StrReplaceAll(line, {{"\r", "\\r"}, {"\n", "\\n"}}));
+  }
 }
 
 Queues open_parsed(const RailSpec& spec, const RailRequest& request) {
@@ -76,20 +90,24 @@ std::vector<Device> best_first(std::vector<Device> devices) {
 
 }  // namespace
 
+void check_rail(const std::string& spec) {
+  with_spec(spec, [](const RailSpec& /*parsed*/) {});
+}
+
+void prepare_rail(const std::string& spec) {
+  with_spec(spec, [](const RailSpec& parsed) {
+    if (const auto prepare = driver_named(parsed.driver).prepare) prepare();
+  });
+}
+
 Queues open_queues(const std::string& spec, const RailRequest& request) {
   if (request.ports.first > request.ports.last) {
     fail(Errc::invalid_argument, "the port range {}-{} is empty; put the lower port first",
          request.ports.first, request.ports.last);
   }
-  try {
-    Queues queues = open_parsed(parse_rail_spec(spec), request);
-    report(spec, queues.front()->info());
-    return queues;
-  } catch (const Error& error) {
-    // Escaped, so that it is one line whatever the user wrote.
-    const std::string line = fmt::format("rail '{}': {}", spec, error.what());
-    throw Error(error.code(), absl::StrReplaceAll(line, {{"\r", "\\r"}, {"\n", "\\n"}}));
-  }
+  Queues queues = with_spec(spec, [&](const RailSpec& parsed) { return open_parsed(parsed, request); });
+  report(spec, queues.front()->info());
+  return queues;
 }
 
 std::vector<Device> list_devices() {

@@ -25,9 +25,19 @@ struct RailRequest {
   // The offset of a byte in each frame that names its queue. udp steers by it, though a run of frames that
   // the kernel has joined follows its first. Otherwise, addresses and ports are hashed.
   std::optional<std::uint8_t> queue_byte;
+  // A predecessor's Driver::bound_sockets, of any rails, in the order of their queues. Those on this rail's
+  // address are duplicated and used as they are, so it has no more queues than before. Nothing is read or
+  // sent.
+  std::span<const int> inherited;
 };
 
 // These throw Error, with the cause and the fix.
+
+// Finds what is wrong with the text itself. It looks at no device.
+void check_rail(const std::string& spec);
+
+// Does the slow part of opening that touches no device: loading the driver, and starting its library.
+void prepare_rail(const std::string& spec);
 
 Queues open_queues(const std::string& spec, const RailRequest& request);
 

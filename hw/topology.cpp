@@ -4,6 +4,7 @@
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <hwloc.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <memory>
@@ -61,15 +62,6 @@ class Machine {
     return physical != nullptr && hwloc_bitmap_isset(physical->cpuset, second) != 0;
   }
 
-  void pin(Core core) const {
-    const CoreSet only = make_core_set();
-    hwloc_bitmap_only(only.get(), core);
-    if (hwloc_set_cpubind(topology_.get(), only.get(), HWLOC_CPUBIND_THREAD) != 0) {
-      fail(Errc::invalid_argument, "cannot run on core {}: {}; choose one that `taskset -cp $$` lists", core,
-           errno_text());
-    }
-  }
-
  private:
   std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)> topology_{nullptr,
                                                                                hwloc_topology_destroy};
@@ -117,6 +109,11 @@ Placement place_threads(std::span<const Core> wanted, int numa_node) {
   Placement placement;
   placement.polling = cheapest(wanted.empty() ? std::span(high_first) : wanted,
                                [&](Core core) { return machine.distance(core, numa_node); });
+  placement.pollers =
+      wanted.empty() ? std::vector{placement.polling} : std::vector(wanted.begin(), wanted.end());
+  std::stable_sort(placement.pollers.begin(), placement.pollers.end(), [&](Core a, Core b) {
+    return machine.distance(a, numa_node) < machine.distance(b, numa_node);
+  });
   std::erase(allowed, placement.polling);
   if (allowed.empty()) return placement;
   placement.management = cheapest(allowed, [&](Core core) {
@@ -126,6 +123,14 @@ Placement place_threads(std::span<const Core> wanted, int numa_node) {
   return placement;
 }
 
-void pin_this_thread(Core core) { Machine().pin(core); }
+void pin_this_thread(Core core) {
+  std::vector<cpu_set_t> only(core / CPU_SETSIZE + 1);
+  const std::size_t size = only.size() * sizeof(cpu_set_t);
+  CPU_SET_S(core, size, only.data());
+  if (sched_setaffinity(0, size, only.data()) != 0) {
+    fail(Errc::invalid_argument, "cannot run on core {}: {}; choose one that `taskset -cp $$` lists", core,
+         errno_text());
+  }
+}
 
 }  // namespace sluice::hw

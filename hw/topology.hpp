@@ -16,6 +16,7 @@ std::vector<Core> parse_core_list(std::string_view text);
 
 struct Placement {
   Core polling = 0;
+  std::vector<Core> pollers;       // that one, and then the rest of those wanted, nearest first
   std::optional<Core> management;  // none where the polling core is the only one allowed
 };
 

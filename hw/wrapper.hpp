@@ -17,6 +17,7 @@ class Wrapper : public Driver {
   int wait_descriptor() override { return inner_->wait_descriptor(); }
   Lender* lender() override { return inner_->lender(); }
   Rdma* rdma() override { return inner_->rdma(); }
+  [[nodiscard]] std::vector<int> bound_sockets() const override { return inner_->bound_sockets(); }
   [[nodiscard]] const RailCounters& counters() const override { return inner_->counters(); }
 
  private:

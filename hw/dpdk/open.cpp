@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/error.hpp"
+#include "hw/dpdk/eal.hpp"
 #include "hw/dpdk/filters.hpp"
 #include "hw/dpdk/offload_tap.hpp"
 #include "hw/dpdk/rail.hpp"
@@ -105,5 +106,5 @@ std::unique_ptr<Driver> open(const RailSpec& spec, PortRange ports) {
 }  // namespace
 }  // namespace sluice::hw::dpdk
 
-extern "C"
-    [[gnu::visibility("default")]] const sluice::hw::Plugin sluice_plugin{.open = sluice::hw::dpdk::open};
+extern "C" [[gnu::visibility("default")]] const sluice::hw::Plugin sluice_plugin{
+    .open = sluice::hw::dpdk::open, .prepare = [] { const sluice::hw::dpdk::Control started; }};

@@ -1,5 +1,6 @@
 #include "hw/udp/port_group.hpp"
 
+#include <fcntl.h>
 #include <linux/filter.h>
 
 #include <array>
@@ -48,10 +49,34 @@ void steer_by_byte(int socket, std::uint8_t offset) {
   }
 }
 
+PortGroup inherit(Ipv4 ip, const RailRequest& request) {
+  PortGroup group;
+  for (const int socket : request.inherited) {
+    sockaddr_in name{};
+    socklen_t size = sizeof name;
+    auto* const generic = reinterpret_cast<sockaddr*>(&name);
+    if (getsockname(socket, generic, &size) != 0 || name.sin_family != AF_INET) continue;
+    const NetAddress address = from_sockaddr(name);
+    const bool wanted =
+        address.ip == ip && address.port >= request.ports.first && address.port <= request.ports.last;
+    if (group.sockets.empty() ? !wanted : address != group.address) continue;
+    group.address = address;
+    Fd copy(fcntl(socket, F_DUPFD_CLOEXEC, 0));
+    if (!copy) fail_system("take over a UDP socket");
+    if (getpeername(socket, generic, &size) == 0) {
+      group.guard = std::move(copy);
+    } else if (group.sockets.empty() || group.sockets.size() < request.queues) {
+      group.sockets.push_back(std::move(copy));
+    }
+  }
+  return group;
+}
+
 }  // namespace
 
 // The first socket shares only once it is bound, so that it cannot join another process's group.
 PortGroup bind_group(Ipv4 ip, const RailRequest& request) {
+  if (PortGroup group = inherit(ip, request); !group.sockets.empty()) return group;
   BoundSocket first = bind_udp(ip, request.ports);
   PortGroup group{.address = first.address};
   group.sockets.push_back(std::move(first.fd));

@@ -62,6 +62,10 @@ class UdpDriver final : public Driver {
   Lender* lender() override { return &splicer_; }
   int wait_descriptor() override { return sender_.backed_up() ? -1 : socket_.get(); }
 
+  [[nodiscard]] std::vector<int> bound_sockets() const override {
+    return guard_ ? std::vector{socket_.get(), guard_.get()} : std::vector{socket_.get()};
+  }
+
  private:
   bool has_link(Instant /*now*/) override { return has_carrier(socket_.get(), info_.device); }
 
@@ -75,7 +79,6 @@ class UdpDriver final : public Driver {
 };
 
 Interface choose_interface(const RailSpec& spec) {
-  refuse_arguments(spec.device);
   if (spec.gateway)
     fail(Errc::invalid_argument, "the kernel routes its own addresses; use `ip route` instead");
   if (spec.vlan) {

@@ -108,7 +108,7 @@ TEST(Rails, LentFramesStayWholeUntilReceivedThoughTheirSlabIsWrittenAgain) {
 }
 
 // Returns how many frames each queue got of one for each of `bytes`, which are sent on as many flows.
-std::vector<int> spread(const Queues& queues, std::span<const std::uint8_t> bytes) {
+std::vector<int> spread(const Queues& queues, std::span<const std::uint8_t> bytes, std::size_t waiting = 0) {
   const Rails from = open("udp:lo");
   std::uint8_t flow = 0;
   for (const std::uint8_t byte : bytes) {
@@ -126,7 +126,7 @@ std::vector<int> spread(const Queues& queues, std::span<const std::uint8_t> byte
       counts.at(queue->info().queue) += static_cast<int>(more);
       arrived += more;
     }
-    return arrived == bytes.size();
+    return arrived == bytes.size() + waiting;
   }));
   return counts;
 }
@@ -139,6 +139,14 @@ TEST(Queues, UdpSteersByTheByteThatItIsToldOrElseByFlow) {
               testing::Each(testing::Lt(flow_count)));
 }
 
+bool can_share(NetAddress address) {
+  const Fd other(socket(AF_INET, SOCK_DGRAM, 0));
+  set_option(other.get(), SOL_SOCKET, SO_REUSEPORT, 1);
+  set_option(other.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+  const sockaddr_in name = to_sockaddr(address);
+  return bind(other.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0 || errno != EADDRINUSE;
+}
+
 TEST(Queues, NobodyElseSharesTheirPort) {
   for (const std::uint16_t count :
        std::array<std::uint16_t, 2>{2, 12}) {  // past 10, the kernel searches another table
@@ -146,15 +154,28 @@ TEST(Queues, NobodyElseSharesTheirPort) {
     const NetAddress address = queues[0]->info().address;
     const RailRequest same{{address.port, address.port}, 2};
     EXPECT_THAT([&] { open_queues("udp:lo", same); }, refuses_with("is in use"));
-    for (const Ipv4 ip : {address.ip, Ipv4{}}) {
-      const Fd other(socket(AF_INET, SOCK_DGRAM, 0));
-      set_option(other.get(), SOL_SOCKET, SO_REUSEPORT, 1);
-      set_option(other.get(), SOL_SOCKET, SO_REUSEADDR, 1);
-      const sockaddr_in name = to_sockaddr({ip, address.port});
-      EXPECT_EQ(bind(other.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name), -1);
-      EXPECT_EQ(errno, EADDRINUSE);
-    }
+    EXPECT_FALSE(can_share(address));
+    EXPECT_FALSE(can_share({Ipv4{}, address.port}));
   }
+}
+
+TEST(Queues, ASuccessorTakesOverTheSocketsAndWhatWaitsInThem) {
+  Queues before = open_queues("udp:lo", {.queues = 3, .queue_byte = 6});
+  const NetAddress address = before[0]->info().address;
+  const Rails unrelated = open("udp:lo");
+  std::vector<int> sockets = unrelated[0]->bound_sockets();
+  for (const auto& queue : before) {
+    for (const int socket : queue->bound_sockets()) sockets.push_back(socket);
+  }
+  Fragment& frame = unrelated[0]->reserve()[0];
+  frame = {frame.data, 8, address};
+  std::fill_n(frame.data, frame.size, std::byte{1});
+  unrelated[0]->transmit(1);
+
+  const Queues after = open_queues("udp:lo", {{address.port, address.port}, 2, 6, sockets});
+  before.clear();
+  EXPECT_THAT(spread(after, std::array<std::uint8_t, 3>{0, 0, 0}, 1), testing::ElementsAre(3, 1));
+  EXPECT_FALSE(can_share(address));
 }
 
 TEST(Topology, ParsesCoreLists) {
