@@ -11,26 +11,12 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "core/threads.hpp"
+
 namespace sluice::client {
 namespace {
 
 constexpr Duration unwatched_interval = std::chrono::milliseconds(1);
-
-// The thread inherits this, and so never takes a signal that was meant for the application.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
 
 // Since Linux 6.12, a thread with a short time slice preempts a computing one when it wakes. Its share of
 // the core stays the same, and older kernels ignore the request.

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "client/signal.hpp"
+#include "core/signal.hpp"
 #include "core/time.hpp"
 #include "ipc/watcher.hpp"
 

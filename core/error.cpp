@@ -54,6 +54,18 @@ std::string_view describe(Errc error) noexcept {
       return "invalid argument";
     case Errc::system_failure:
       return "a system call failed";
+    case Errc::wrong_key:
+      return "the peer has no region with this key";
+    case Errc::access_denied:
+      return "the region does not grant the right to this operation";
+    case Errc::out_of_range:
+      return "the operation reaches outside the region";
+    case Errc::misaligned:
+      return "an atomic's target is not aligned to the size of its type";
+    case Errc::region_closed:
+      return "the region was closed during the operation";
+    case Errc::key_in_use:
+      return "another region of this endpoint has that key";
   }
   return "unknown error";
 }

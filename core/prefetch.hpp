@@ -5,15 +5,15 @@
 
 namespace sluice {
 
-inline constexpr std::size_t cache_line_size = 64;
+inline constexpr std::size_t cache_line = 64;
 
 inline void prefetch_to_read(Bytes bytes) {
-  for (std::size_t at = 0; at < bytes.size(); at += cache_line_size) __builtin_prefetch(&bytes[at]);
+  for (std::size_t at = 0; at < bytes.size(); at += cache_line) __builtin_prefetch(&bytes[at]);
 }
 
 // Takes the lines from whichever core read them last.
 inline void prefetch_to_write(MutableBytes bytes) {
-  for (std::size_t at = 0; at < bytes.size(); at += cache_line_size) {
+  for (std::size_t at = 0; at < bytes.size(); at += cache_line) {
 #ifdef __x86_64__
     // The compiler will not emit this for x86-64-v2, but the processors that lack it treat it as a no-op.
     asm volatile("prefetchw %0" : : "m"(bytes[at]));

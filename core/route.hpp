@@ -3,11 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "core/channel.hpp"
+#include "core/carrier.hpp"
 #include "core/time.hpp"
 #include "sluice/memory.hpp"
 #include "sluice/statistics.hpp"
@@ -19,21 +21,17 @@ struct RouteLimits {
   std::size_t head_bytes;   // how much of those travels with the announcement; at most eager_bytes
 };
 
-struct Sink {
-  SinkId id{};
-  std::size_t size = 0;  // how much of the buffer it covers; 0 means no sink now, so ask again later
+// Where in an allocation some bytes lie.
+struct Backing {
+  std::shared_ptr<void> allocation;  // keeps it
+  int descriptor = -1;               // of its memfd, unless descriptors were scarce
+  std::uint64_t share = 0;           // the daemon's name for it, if it has one
+  std::uint64_t offset = 0;
 };
 
 // A route reports to the ChannelListener that it was made with. Only set-up throws.
-class Route {
+class Route : public Carrier {
  public:
-  Route() = default;
-  Route(const Route&) = delete;
-  Route& operator=(const Route&) = delete;
-  Route(Route&&) = delete;
-  Route& operator=(Route&&) = delete;
-  virtual ~Route() = default;
-
   [[nodiscard]] virtual RouteLimits limits() const = 0;
   [[nodiscard]] virtual std::string carrier(ChannelId channel) const = 0;
 
@@ -45,22 +43,10 @@ class Route {
   // channel's sinks and pushes are stopped as if one by one.
   virtual void close(ChannelId channel, Errc cause) = 0;
 
-  // Room for one record, or null while the channel is full. Commit it before any other call. A record
-  // on an idle channel leaves at once; one that follows closely may wait for the next poll.
-  virtual std::byte* reserve(ChannelId channel, std::size_t size) = 0;
-  virtual void commit(ChannelId channel, std::size_t size) = 0;
-
-  // Bulk, in contiguous buffers that are not empty. The receiver opens a sink over the start of
-  // `buffer` and sends its id in a record; the sender pushes each byte of it once, in any pieces.
-  // Pushing to a sink that has closed is harmless, and may or may not complete.
-  virtual Sink open_sink(ChannelId channel, Buffer buffer, Cookie cookie) = 0;
-  virtual PushId push(ChannelId channel, SinkId sink, std::uint64_t offset, ConstBuffer bytes,
-                      Cookie cookie) = 0;
-
-  // On return the buffer is never touched again and nothing is reported. A stale id is ignored. A
-  // stopped push must not fill its sink with bytes that were read after the return.
-  virtual void close_sink(SinkId sink) = 0;
-  virtual void cancel_push(PushId push) = 0;
+  // Lets others serve a region in allocated memory, where the route can. Once `withdraw` has returned, they
+  // do not touch it.
+  virtual void offer(Key /*key*/, const Exposure& /*region*/, const Backing& /*backing*/) {}
+  virtual void withdraw(Key /*key*/) {}
 
   // One pass, called in a tight loop while the route has channels. Returns the work done.
   virtual std::size_t poll() = 0;
@@ -95,6 +81,8 @@ class HomeRoute : public Route {
 
   // The memory may be released on any thread, and after the route has gone.
   virtual Memory allocate(std::size_t size) = 0;
+  // Nothing unless all of `bytes` is in one allocation.
+  [[nodiscard]] virtual std::optional<Backing> backing(Bytes /*bytes*/) const { return std::nullopt; }
 
   // Not ok once the engine has gone for good. Asked after each `tend` and its `poll`.
   [[nodiscard]] virtual Errc failure() const { return Errc::ok; }

@@ -11,12 +11,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/bytes.hpp"
+#include "core/prefetch.hpp"
 #include "core/time.hpp"
 
 namespace sluice::ipc {
 
-inline constexpr std::size_t cache_line = 64;
+using sluice::cache_line;
 
 // A word of shared memory. `at` is aligned to 8 bytes.
 inline std::atomic_ref<std::uint64_t> shared_word(std::byte* at) {

@@ -6,10 +6,6 @@ namespace {
 // Replies that a peer asks for and never reads. Real use needs a few bytes for each send under way.
 constexpr std::size_t max_unread_replies = 256 << 20;
 
-bool plausible(const RecordHeader& header) {
-  return header.size >= sizeof header && header.size <= max_record_size;
-}
-
 Envelope envelope_of(RecordHeader header) {
   return {.lane = header.lane, .has_immediate = (header.kind_and_flags & record_flag::immediate) != 0};
 }
@@ -22,14 +18,6 @@ template <class Record, class Handler>
 Errc handle(Handler& handler, Remote& peer, Bytes body) {
   Record record;
   return take(body, record) && handler.on(peer, record) ? Errc::ok : Errc::protocol_violation;
-}
-
-// Lengthens `partial` towards `size`, from the front of `bytes`. True once it is that long.
-bool extend(std::vector<std::byte>& partial, std::size_t size, Bytes& bytes) {
-  const std::size_t step = std::min(size - std::min(size, partial.size()), bytes.size());
-  partial.insert(partial.end(), bytes.data(), bytes.data() + step);
-  bytes = bytes.subspan(step);
-  return partial.size() >= size;
 }
 
 }  // namespace
@@ -56,7 +44,7 @@ Errc Inlet::read(Link& link, Bytes bytes) {
   Remote& peer = *link.peer;
   while (bytes.size() >= sizeof(RecordHeader)) {
     const auto header = load<RecordHeader>(bytes.data());
-    if (!plausible(header)) return Errc::protocol_violation;
+    if (!header.plausible()) return Errc::protocol_violation;
     if (header.size > bytes.size()) break;
     const Errc error = dispatch(peer, header, bytes.subspan(sizeof header, header.size - sizeof header));
     if (error != Errc::ok) return error;
@@ -72,7 +60,7 @@ Errc Inlet::read(Link& link, Bytes bytes) {
 Errc Inlet::resume(Link& link, Bytes& bytes) {
   if (!extend(link.partial, sizeof(RecordHeader), bytes)) return Errc::ok;
   const auto header = load<RecordHeader>(link.partial.data());
-  if (!plausible(header)) return Errc::protocol_violation;
+  if (!header.plausible()) return Errc::protocol_violation;
   if (!extend(link.partial, header.size, bytes)) return Errc::ok;
   spare_ = std::exchange(link.partial, {});
   return dispatch(*link.peer, header, Bytes(spare_).subspan(sizeof header));

@@ -7,7 +7,7 @@
 
 #include "core/bytes.hpp"
 #include "core/index_list.hpp"
-#include "matching/list.hpp"
+#include "core/list.hpp"
 #include "sluice/types.hpp"
 
 namespace sluice::matching {

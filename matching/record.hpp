@@ -1,40 +1,17 @@
-// The records that endpoints send each other, as docs/protocol.md describes them. Packed, little-endian.
+// The records that carry messages, as docs/protocol.md describes them. Packed, little-endian.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 
-#include "core/channel.hpp"
+#include "core/record.hpp"
 
 namespace sluice::matching {
 
-// Readers skip kinds that they do not know, and bytes past the fields that they do.
-enum class RecordKind : std::uint8_t {
-  message = 1,  // tag, [immediate word], payload
-  announce,     // tag, [immediate word], Announcement, the head of the payload
-  pull,
-  done,
-  withdraw,
-  abandon,
-  throttle,
-  again,  // payload: a message with the tag, and any immediate word, of the channel's last `message`
-};
-
 namespace record_flag {
-inline constexpr std::uint8_t kind_mask = 0x3f;
 inline constexpr std::uint8_t immediate = 0x40;
 inline constexpr std::uint8_t receipt = 0x80;  // announced whole: answer Done on arrival, not on the match
 }  // namespace record_flag
-
-struct [[gnu::packed]] RecordHeader {
-  std::uint8_t kind_and_flags = 0;
-  Lane lane{};
-  std::uint16_t size = 0;  // counting this header
-
-  [[nodiscard]] RecordKind kind() const {
-    return static_cast<RecordKind>(kind_and_flags & record_flag::kind_mask);
-  }
-};
 
 struct [[gnu::packed]] Announcement {
   Ticket send{};

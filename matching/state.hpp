@@ -68,7 +68,7 @@ struct State {
   template <class Record>
   void reply(Remote& peer, const Record& record) {
     std::array<std::byte, sizeof(RecordHeader) + sizeof record> bytes;
-    store(store(bytes.data(), RecordHeader{raw(Record::kind), {}, sizeof bytes}), record);
+    store_record(bytes.data(), record);
     reply_bytes(peer, bytes);
   }
   void reply_bytes(Remote& peer, Bytes bytes);

@@ -1,4 +1,4 @@
-// An endpoint sends and receives reliable tagged messages. Any thread may call it.
+// An endpoint sends and receives reliable tagged messages, and reaches peers' memory. Any thread may call it.
 #pragma once
 
 #include <cstddef>
@@ -12,6 +12,7 @@
 #include "sluice/buffer.hpp"
 #include "sluice/export.hpp"
 #include "sluice/memory.hpp"
+#include "sluice/one_sided.hpp"
 #include "sluice/options.hpp"
 #include "sluice/request.hpp"
 #include "sluice/statistics.hpp"
@@ -23,7 +24,7 @@ namespace sluice {
 // Messages from one peer match in the order sent, and receives in the order posted.
 class SLUICE_API Endpoint {
  public:
-  // The largest message that try_send takes.
+  // The most bytes that try_send, try_put and try_accumulate take.
   static constexpr std::size_t try_send_limit = 4096;
 
   explicit Endpoint(const Options& options = {});
@@ -76,6 +77,48 @@ class SLUICE_API Endpoint {
   Ticket post_receive(Context context, const Message& message, Buffer buffer);
   void cancel(Ticket ticket);  // see Request::cancel
 
+  // One-sided operations. The target need make no call. One origin's atomics on one region are applied in
+  // order; nothing else is ordered without a fence or a flush. They cannot be cancelled, but take deadlines.
+
+  // `memory` is contiguous, allocated or ordinary, and must outlive the region. Throws Error.
+  Region expose(Buffer memory, const RegionOptions& options = {});
+
+  Request put(const Target& target, ConstBuffer bytes, const AccessOptions& options = {});
+  Request get(const Target& target, Buffer bytes, const AccessOptions& options = {});
+  Request accumulate(const Target& target, const Update& update, const AccessOptions& options = {});
+  // Completes once all earlier operations on `peer`, or on every peer, have been applied. It fails if one
+  // failed that had no completion left to say so.
+  Request flush(Peer peer = any_peer, Deadline deadline = never);
+  // As AccessOptions::fence, for whichever operation on `peer` comes next.
+  void fence(Peer peer);
+
+  // One word. `before`, unless null, gets the value that it had.
+  template <Arithmetic T>
+  Request atomic(const Target& target, Op op, T operand, std::type_identity_t<T>* before = nullptr,
+                 const AccessOptions& options = {}) {
+    return atomic(target, op, operand, T{}, before, options);
+  }
+  template <Arithmetic T>
+  Request atomic(const Target& target, Op op, T operand, std::type_identity_t<T> compare,
+                 std::type_identity_t<T>* before, const AccessOptions& options = {}) {
+    const Buffer result = before == nullptr ? Buffer() : bytes_of(*before);
+    return accumulate(target, {op, number_of<T>(), bytes_of(operand), bytes_of(compare), result}, options);
+  }
+
+  void post_put(Context context, const Target& target, const ConstBuffer& bytes,
+                const AccessOptions& options = {});
+  void post_get(Context context, const Target& target, const Buffer& bytes,
+                const AccessOptions& options = {});
+  void post_accumulate(Context context, const Target& target, const Update& update,
+                       const AccessOptions& options = {});
+  void post_flush(Context context, Peer peer = any_peer, Deadline deadline = never);
+
+  // As try_send, for a contiguous target and no result. A later failure is reported by the next flush.
+  [[nodiscard]] Errc try_put(const Target& target, const ConstBuffer& bytes,
+                             const AccessOptions& options = {});
+  [[nodiscard]] Errc try_accumulate(const Target& target, const Update& update,
+                                    const AccessOptions& options = {});
+
   // Makes progress and returns how many completions it stored. When it keeps finding nothing on a
   // core that others want, it yields.
   std::size_t poll(std::span<Completion> completions = {});
@@ -87,6 +130,7 @@ class SLUICE_API Endpoint {
   [[nodiscard]] int descriptor() const;
   [[nodiscard]] bool arm();
 
+  // Memory that the daemon, and peers on this host, reach without this process's help.
   Memory allocate(std::size_t size);
 
   // What carries the traffic to `peer`: "self", "shm", or a driver such as "udp" or "dpdk".

@@ -1,4 +1,5 @@
-// Memory from Endpoint::allocate. A daemon moves it to and from the network without a staging copy.
+// Memory from Endpoint::allocate. A daemon, and peers on this host, reach it in place. A forked child has
+// none of it.
 #pragma once
 
 #include <cstddef>

@@ -14,7 +14,7 @@ namespace client {
 class Session;
 }
 
-// A send or receive under way. Once it has completed, in any way, its buffer is the caller's again.
+// An operation under way. Once it has completed, in any way, its buffer is the caller's again.
 // Destroying it earlier abandons the operation, and that too frees the buffer at once.
 class [[nodiscard]] SLUICE_API Request {
  public:
@@ -50,7 +50,7 @@ class [[nodiscard]] SLUICE_API Request {
   // Makes progress once, without blocking.
   std::optional<Status> test() { return wait_until(Deadline::min()); }
 
-  // The operation completes with Errc::cancelled if it has not been matched, and as usual if it has.
+  // A send or receive completes with Errc::cancelled if it has not been matched, and as usual if it has.
   void cancel();
 
  private:

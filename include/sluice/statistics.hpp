@@ -11,6 +11,7 @@ struct Traffic {
   std::uint64_t bytes_sent = 0;
   std::uint64_t messages_received = 0;  // that arrived, matched or not
   std::uint64_t bytes_received = 0;
+  std::uint64_t accesses = 0;  // puts, gets and atomics begun here
 };
 
 struct Statistics {

@@ -36,14 +36,20 @@ enum class Errc : std::uint8_t {
   limit_exceeded,
   invalid_argument,
   system_failure,
+  wrong_key,      // the peer has no such region
+  access_denied,  // the region lacks the right
+  out_of_range,
+  misaligned,
+  region_closed,  // in the middle of the operation
+  key_in_use,
 };
-inline constexpr Errc last_errc = Errc::system_failure;
+inline constexpr Errc last_errc = Errc::key_in_use;
 
 SLUICE_API std::string_view describe(Errc error) noexcept;
 
 struct Status {
   Errc error = Errc::ok;
-  // After an error: the message may have been matched all the same, wholly or in part.
+  // After an error: the message may have been matched, or the operation applied, wholly or in part.
   bool may_have_taken_effect = false;
   Peer peer = any_peer;  // the destination, or the source, which can be replied to
   Tag tag{};
@@ -58,6 +64,10 @@ struct Completion {
     send,
     receive,
     departure,  // status.peer closed or died, and status.error says which; no context
+    put,
+    get,
+    atomic,
+    flush,
   };
 
   Kind kind = Kind::send;

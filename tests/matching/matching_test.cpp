@@ -128,7 +128,7 @@ void append(std::vector<std::byte>& stream, std::uint8_t kind, std::span<const s
 TEST(Records, MayBeCutAnywhereAndUnknownKindsAreSkipped) {
   std::vector<std::byte> stream;
   append(stream, raw(RecordKind::message), std::array<std::uint64_t, 2>{1, 111});
-  append(stream, record_flag::kind_mask, std::array<std::uint64_t, 1>{0});
+  append(stream, RecordHeader::kind_mask, std::array<std::uint64_t, 1>{0});
   append(stream, raw(RecordKind::message), std::array<std::uint64_t, 2>{2, 222});
   for (std::size_t step = 1; step <= stream.size(); ++step) {
     Listener listener;

@@ -6,7 +6,7 @@
 #include "core/error.hpp"
 #include "core/fd.hpp"
 
-namespace sluice::client {
+namespace sluice {
 
 class Signal {
  public:
@@ -26,4 +26,4 @@ class Signal {
   Fd fd_;
 };
 
-}  // namespace sluice::client
+}  // namespace sluice

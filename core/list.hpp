@@ -1,7 +1,7 @@
 // A circular list threaded through objects that never move. An object leaves it when destroyed.
 #pragma once
 
-namespace sluice::matching {
+namespace sluice {
 
 class Hook {
  public:
@@ -56,4 +56,4 @@ class List {
   Hook head_;
 };
 
-}  // namespace sluice::matching
+}  // namespace sluice
