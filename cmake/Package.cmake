@@ -39,7 +39,7 @@ string(REGEX MATCHALL "librte-[a-z0-9-]+" dpdk_drivers "${rows}")
 sluice_package(dpdk sluice-dpdk "The dpdk driver." ${library} ${dpdk_drivers})
 sluice_package(verbs sluice-verbs "The verbs driver, for InfiniBand and RoCE." ${library} ibverbs-providers)
 
-set(CPACK_DEBIAN_DPDK_PACKAGE_RECOMMENDS "librte-meta-net | librte-meta-all")
+set(CPACK_DEBIAN_DPDK_PACKAGE_RECOMMENDS librte-meta-net)
 
 set(debian ${PROJECT_SOURCE_DIR}/packaging/debian)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_CONTROL_EXTRA ${debian}/triggers)

@@ -32,3 +32,8 @@ function(sluice_compile_as target kind)
 endfunction()
 
 sluice_kind(product)
+
+# For code that is never hot. JSON and CLI11 take several times as long to compile when optimised.
+sluice_kind(plain)
+target_compile_options(sluice_plain_code INTERFACE -O0)
+target_compile_definitions(sluice_plain_code INTERFACE SLUICE_PLAIN_CODE)

@@ -22,6 +22,10 @@
 #include <variant>
 #include <vector>
 
+#ifdef SLUICE_PLAIN_CODE
+#include <nlohmann/json.hpp>
+#endif
+
 #ifdef GTEST_HAS_PTHREAD  // only for tests
 #include <gmock/gmock.h>
 

@@ -2,7 +2,7 @@ find_package(nlohmann_json REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-pull prometheus-cpp-core)
 
 sluice_library(mgmt
-  SOURCES daemon.cpp exporter.cpp readings.cpp reception.cpp socket_file.cpp status.cpp
+  SOURCES capture.cpp daemon.cpp exporter.cpp readings.cpp reception.cpp socket_file.cpp status.cpp
   USES sluice_node sluice_hw sluice_topology)
 target_link_libraries(sluice_mgmt PRIVATE nlohmann_json::nlohmann_json PkgConfig::prometheus)
 target_compile_definitions(sluice_mgmt PUBLIC SLUICE_VERSION="${PROJECT_VERSION}")
