@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/counter.hpp"
@@ -94,6 +95,9 @@ class Driver {
 
   // Null unless the device reads and writes a peer's memory itself.
   virtual Rdma* rdma() { return nullptr; }
+
+  // The driver that really carries frames to a peer. A fabric falls back to udp for those that are not on it.
+  [[nodiscard]] virtual std::string_view carrier(NetAddress /*peer*/) const { return info_.driver; }
 
   // The sockets that hold its port, for a successor to take as RailRequest::inherited. With none, the rail
   // must be closed before another process can open it.

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <array>
+#include <csignal>
 #include <filesystem>
 
 #include "core/error.hpp"
@@ -35,6 +37,19 @@ fs::path find_plugin(std::string_view driver) {
   return {};
 }
 
+// libfabric's and UCX's libraries install signal handlers as they load, over those of the program.
+void* load_keeping_signals(const fs::path& path) {
+  std::array<struct sigaction, 32> before{};
+  for (int signal = 1; signal < std::ssize(before); ++signal) sigaction(signal, nullptr, &before.at(signal));
+  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  for (int signal = 1; signal < std::ssize(before); ++signal) {
+    struct sigaction after {};
+    sigaction(signal, nullptr, &after);
+    if (after.sa_handler != before.at(signal).sa_handler) sigaction(signal, &before.at(signal), nullptr);
+  }
+  return library;
+}
+
 log::Level log_level() {
   for (const log::Level level : {log::Level::debug, log::Level::info, log::Level::warn}) {
     if (log::enabled(level)) return level;
@@ -53,7 +68,7 @@ const Plugin& load_plugin(std::string_view driver) {
          "libsluice-{0}.so is not installed near {1}; build Sluice where {0} is installed, or use a udp rail",
          driver, own_folder().string());
   }
-  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  void* const library = load_keeping_signals(path);
   if (library == nullptr) {
     fail(Errc::system_failure, "cannot load the {} driver: {}; install what it needs, or use a udp rail",
          driver, dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps one for each thread

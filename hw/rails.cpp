@@ -29,6 +29,9 @@ constexpr auto drivers = std::to_array<std::string_view>({
     "portals",
 });
 
+// The others are never chosen unasked, and some are slow to load.
+constexpr auto choosable = std::to_array<std::string_view>({built_in, "dpdk", "verbs"});
+
 const Plugin& driver_named(std::string_view name) {
   static constexpr Plugin udp{.open_queues = open_udp_queues, .list_devices = list_udp_devices};
   return name == built_in ? udp : load_plugin(name);
@@ -76,6 +79,22 @@ void report(const std::string& spec, const RailInfo& info) {
   }
 }
 
+std::vector<Device> devices_of(std::span<const std::string_view> names) {
+  std::vector<Device> devices;
+  for (const std::string_view name : names) {
+    if (name != built_in && !plugin_is_installed(name)) continue;
+    try {
+      const Plugin& driver = driver_named(name);
+      if (driver.list_devices == nullptr) continue;
+      for (Device& device : driver.list_devices()) devices.push_back(std::move(device));
+    } catch (const Error& error) {
+      devices.push_back(
+          {.rail = fmt::format("{}:", name), .description = "the driver", .obstacle = error.what()});
+    }
+  }
+  return devices;
+}
+
 std::vector<Device> best_first(std::vector<Device> devices) {
   using Choice = Device::Choice;
   std::erase_if(devices,
@@ -110,24 +129,10 @@ Queues open_queues(const std::string& spec, const RailRequest& request) {
   return queues;
 }
 
-std::vector<Device> list_devices() {
-  std::vector<Device> devices;
-  for (const std::string_view name : drivers) {
-    if (name != built_in && !plugin_is_installed(name)) continue;
-    try {
-      const Plugin& driver = driver_named(name);
-      if (driver.list_devices == nullptr) continue;
-      for (Device& device : driver.list_devices()) devices.push_back(std::move(device));
-    } catch (const Error& error) {
-      devices.push_back(
-          {.rail = fmt::format("{}:", name), .description = "the driver", .obstacle = error.what()});
-    }
-  }
-  return devices;
-}
+std::vector<Device> list_devices() { return devices_of(drivers); }
 
 Queues open_best_rail(const RailRequest& request) {
-  for (const Device& device : best_first(list_devices())) {
+  for (const Device& device : best_first(devices_of(choosable))) {
     try {
       Queues queues = open_queues(device.rail, request);
       log::info("no rail was named, so chose {} ({})", device.rail, device.description);

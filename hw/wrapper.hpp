@@ -18,6 +18,7 @@ class Wrapper : public Driver {
   Lender* lender() override { return inner_->lender(); }
   Rdma* rdma() override { return inner_->rdma(); }
   [[nodiscard]] std::vector<int> bound_sockets() const override { return inner_->bound_sockets(); }
+  [[nodiscard]] std::string_view carrier(NetAddress peer) const override { return inner_->carrier(peer); }
   [[nodiscard]] const RailCounters& counters() const override { return inner_->counters(); }
 
  private:
