@@ -49,9 +49,11 @@ enum class RegionId : std::uint64_t {};
 
 struct Request {
   enum class Kind : std::uint32_t {
-    status,  // the reply's text is JSON
-    attach,  // passes the client's segment; the reply passes a doorbell, and names the first rail's driver
-    share,   // passes a segment of `size` bytes
+    status,    // the reply's text is JSON, from offset `size`; a full one means that there is more
+    attach,    // passes the client's segment; the reply passes a doorbell, and names the first rail's driver
+    share,     // passes a segment of `size` bytes
+    capture,   // for root; the reply passes the rings of ipc/capture_ring.hpp
+    takeover,  // from a new daemon, whose state has version `size`; mgmt/succession.hpp has the rest
   };
 
   std::uint32_t version = daemon_protocol_version;
@@ -66,7 +68,7 @@ struct Reply {
   RegionId region{};
   Locator locator;
 };
-inline constexpr std::size_t max_reply_size = 192 << 10;
+inline constexpr std::size_t max_reply_text = 64 << 10;
 
 // The client's segment. Pages cost nothing until they are touched.
 namespace client_segment {

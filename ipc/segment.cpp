@@ -68,6 +68,12 @@ Segment Segment::adopt(const Fd& fd, std::size_t size) {
   return {fd.get(), size};
 }
 
+Segment Segment::keep(Fd fd, std::size_t size) {
+  Segment segment = adopt(fd, size);
+  segment.fd_ = std::move(fd);
+  return segment;
+}
+
 Segment::Segment(int fd, std::size_t size) : generation_(fork_generation()) {
   charge_pages(fd, size);
   void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

@@ -22,7 +22,7 @@ prometheus::MetricFamily family_of(const Reading& reading) {
 
 prometheus::ClientMetric sample(const Reading& reading, Labels labels) {
   prometheus::ClientMetric metric{.label = std::move(labels)};
-  metric.counter.value = metric.gauge.value = static_cast<double>(reading.counter->get());
+  metric.counter.value = metric.gauge.value = static_cast<double>(reading.value());
   return metric;
 }
 

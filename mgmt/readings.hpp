@@ -7,19 +7,20 @@
 #include "core/counter.hpp"
 #include "hw/driver.hpp"
 
-namespace sluice::node {
-class Poller;
-}
-
 namespace sluice::mgmt {
+
+class Accounts;
+class Crew;
 
 struct Reading {
   enum class Kind { total, level };
 
   const char* name;
   Kind kind;
-  const Counter* counter;
+  std::vector<const Counter*> counters;  // one for each core that has it
   const char* help;
+
+  [[nodiscard]] std::uint64_t value() const;
 };
 
 struct RailReadings {
@@ -28,16 +29,8 @@ struct RailReadings {
   std::vector<Reading> readings;  // the same names for every rail, in the same order
 };
 
-// The management thread writes these.
-struct ClientCounters {
-  Counter clients;
-  Counter attaches;
-  Counter evictions;
-  Counter shared_bytes;
-};
-
 struct Readings {
-  Readings(const node::Poller& poller, std::span<hw::Driver* const> drivers, const ClientCounters& clients);
+  Readings(const Crew& crew, const Accounts& accounts);
 
   std::vector<Reading> daemon;
   std::vector<RailReadings> rails;

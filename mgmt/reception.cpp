@@ -1,8 +1,6 @@
 #include "mgmt/reception.hpp"
 
-#include <sys/resource.h>
-
-#include <filesystem>
+#include <algorithm>
 #include <vector>
 
 #include "core/error.hpp"
@@ -15,46 +13,17 @@ using node::ClientId;
 
 constexpr std::uint64_t listener_key = 0;  // never a caller's id
 
-constexpr std::size_t most_clients = 1024;
-// Callers that have not attached. The oldest makes way, so silent ones cannot keep others out.
-constexpr std::size_t most_visitors = 192;
-// Clients that the polling thread has yet to admit. Each holds one more descriptor meanwhile.
-constexpr std::size_t most_attaching = 32;
 constexpr std::chrono::seconds longest_visit{60};
-// Half of the kernel's usual limit on a process's mappings.
-constexpr std::size_t most_regions = 32768;
-
-// How many clients there are descriptors for, so that accepting never fails for want of one.
-std::size_t raise_descriptor_limit() {
-  constexpr std::size_t per_client = 2;
-  constexpr std::size_t spare = 64;  // for scrapes, and for descriptors that arrive with a request
-  std::error_code unreadable;
-  const auto in_use = std::distance(std::filesystem::directory_iterator("/proc/self/fd", unreadable), {});
-  const std::size_t others = in_use + most_visitors + most_attaching + ipc::Watcher::most_ready + spare;
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  if (setrlimit(RLIMIT_NOFILE, &limit) != 0) getrlimit(RLIMIT_NOFILE, &limit);
-  if (limit.rlim_cur < others + per_client) {
-    fail(Errc::limit_exceeded, "{} descriptors are too few; raise `ulimit -n` to {}", limit.rlim_cur,
-         others + per_client * most_clients);
-  }
-  return std::min<std::size_t>(most_clients, (limit.rlim_cur - others) / per_client);
-}
 
 }  // namespace
 
-Reception::Reception(const ipc::UnixSocket& listener, node::Mailbox<node::Order>& orders,
-                     const StatusPage& status, ClientCounters& counters)
-    : listener_(listener),
-      orders_(orders),
-      status_(status),
-      counters_(counters),
-      client_limit_(raise_descriptor_limit()) {
+Reception::Reception(const ipc::UnixSocket& listener, Crew& crew, Accounts& accounts, Capture& capture,
+                     const StatusPage& status)
+    : listener_(listener), crew_(crew), accounts_(accounts), capture_(capture), status_(status) {
   if (!sockets_.add(listener.descriptor(), listener_key)) fail_system("watch the daemon's socket");
 }
 
-bool Reception::busy() const { return attaching_ >= most_attaching; }
+bool Reception::busy() const { return attaching_ >= accounts_.most_attaching(); }
 
 Instant Reception::next_deadline() const {
   const Caller* const oldest = arrivals_.empty() ? nullptr : callers_.find(arrivals_.front());
@@ -63,6 +32,7 @@ Instant Reception::next_deadline() const {
 
 void Reception::serve(Instant now) {
   for (const epoll_event& ready : sockets_.wait({})) {
+    if (busy()) break;
     const ClientId id{ready.data.u64};
     if (ready.data.u64 == listener_key) {
       accept(now);
@@ -89,16 +59,25 @@ void Reception::accept(Instant now) {
 void Reception::expire(Instant now) {
   std::erase_if(arrivals_, [&](ClientId id) {
     const Caller* const caller = callers_.find(id);
-    return caller == nullptr || caller->segment;
+    return caller == nullptr || caller->segment || id == capturing_;
   });
-  for (; arrivals_.size() > most_visitors || next_deadline() <= now; arrivals_.pop_front()) {
-    dismiss(arrivals_.front());
-  }
+  for (; next_deadline() <= now; arrivals_.pop_front()) dismiss(arrivals_.front());
+  while (arrivals_.size() > accounts_.most_visitors()) make_room();
+}
+
+// The user with the most visitors loses its oldest, so one user's crowd cannot push out another's caller.
+void Reception::make_room() {
+  std::map<uid_t, std::size_t> visitors;
+  for (const ClientId id : arrivals_) ++visitors[callers_[id].credentials.uid];
+  const auto oldest = std::ranges::max_element(
+      arrivals_, {}, [&](ClientId id) { return visitors[callers_[id].credentials.uid]; });
+  dismiss(*oldest);
+  arrivals_.erase(oldest);
 }
 
 void Reception::hear(ClientId id, Caller& caller) {
   std::array<std::byte, 256> buffer{};  // room for another version's request
-  const ipc::Received received = caller.socket.receive(buffer);
+  ipc::Received received = caller.socket.receive(buffer);
   if (received.result == ipc::Io::again) return;
   Bytes bytes = Bytes(buffer).first(received.size);
   ipc::Request request;
@@ -107,63 +86,80 @@ void Reception::hear(ClientId id, Caller& caller) {
     return;
   }
   try {
-    grant(id, caller, request, received.descriptors[0]);
+    grant(id, caller, request, std::move(received.descriptors[0]));
   } catch (const Error& error) {
     reply(id, {.error = error.code()}, error.what());
   }
 }
 
-void Reception::grant(ClientId id, Caller& caller, const ipc::Request& request, const Fd& memory) {
+void Reception::grant(ClientId id, Caller& caller, const ipc::Request& request, Fd memory) {
   if (request.version != ipc::daemon_protocol_version) {
     fail(Errc::protocol_violation,
          "it speaks version {} of the client protocol, not {}; use the library of {}",
          ipc::daemon_protocol_version, request.version, "Sluice " SLUICE_VERSION);
   }
-  if (request.kind == ipc::Request::Kind::status) {
-    reply(id, {}, describe());
+  if (request.kind == ipc::Request::Kind::status && !caller.segment) {
+    send_status(id, caller, request.size);
   } else if (request.kind == ipc::Request::Kind::attach && !caller.segment) {
-    attach(id, caller, memory);
+    attach(id, caller, std::move(memory));
   } else if (request.kind == ipc::Request::Kind::share && caller.segment) {
-    share(id, caller, memory, request.size);
+    share(id, caller, std::move(memory), request.size);
+  } else if (request.kind == ipc::Request::Kind::capture && !caller.segment) {
+    start_capture(id, caller);
   } else {
     fail(Errc::protocol_violation, "the request is unknown or out of turn");
   }
 }
 
-void Reception::attach(ClientId id, Caller& caller, const Fd& memory) {
-  if (counters_.clients.get() >= client_limit_) {
-    fail(Errc::limit_exceeded, "it has {} clients, which is its limit; close some endpoints{}", client_limit_,
-         client_limit_ < most_clients ? ", or raise its `ulimit -n`" : "");
-  }
-  ipc::Segment segment = ipc::Segment::adopt(memory, ipc::client_segment::size);
+void Reception::attach(ClientId id, Caller& caller, Fd memory) {
+  const uid_t user = caller.credentials.uid;
+  accounts_.check_client(user);
+  ipc::Segment segment = ipc::Segment::keep(std::move(memory), ipc::client_segment::size);
   std::tie(caller.doorbell, caller.clients_doorbell) = ipc::UnixSocket::pair();
   caller.segment = std::move(segment);
-  counters_.clients.add();
-  counters_.attaches.add();
+  caller.status = std::string();
+  caller.core = accounts_.choose_core(user);
+  accounts_.counters().attaches.add();
   ++attaching_;
-  orders_.post(node::order::Attach{id, EndpointId{random_id()}, random_secret(), caller.segment.data(),
-                                   &caller.doorbell, &caller.channels});
+  crew_.post(caller.core,
+             node::order::Attach{id, EndpointId{random_id()}, random_secret(), caller.segment.data(),
+                                 &caller.doorbell, &caller.usage, &accounts_.add_client(user, caller.core)});
 }
 
-void Reception::share(ClientId id, Caller& caller, const Fd& memory, std::size_t size) {
-  if (caller.regions.size() == ipc::client_limit::regions || regions_ == most_regions ||
+void Reception::share(ClientId id, Caller& caller, Fd memory, std::size_t size) {
+  if (caller.regions.size() == ipc::client_limit::regions ||
       size > ipc::client_limit::region_bytes - caller.shared_bytes) {
     fail(Errc::limit_exceeded, "its limit on shared memory is reached; allocate fewer and larger blocks");
   }
+  accounts_.check_region(caller.credentials.uid, size);
   const ipc::RegionId region{++caller.regions_made};
-  const auto entry = caller.regions.emplace(region, ipc::Segment::adopt(memory, size)).first;
-  ++regions_;
+  const auto entry = caller.regions.emplace(region, ipc::Segment::keep(std::move(memory), size)).first;
   caller.shared_bytes += size;
-  counters_.shared_bytes.add(size);
-  orders_.post(node::order::Share{id, region, entry->second.bytes()});
+  accounts_.add_region(caller.credentials.uid, size);
+  crew_.post(caller.core, node::order::Share{id, region, entry->second.bytes()});
+}
+
+void Reception::send_status(ClientId id, Caller& caller, std::size_t offset) {
+  if (offset == 0) caller.status = describe();
+  reply(id, {},
+        std::string_view(caller.status).substr(std::min(offset, caller.status.size()), ipc::max_reply_text));
+}
+
+void Reception::start_capture(ClientId id, const Caller& caller) {
+  if (caller.credentials.uid != 0) fail(Errc::access_denied, "capturing needs root; use sudo");
+  const std::string text = capture_.start();
+  capturing_ = id;
+  const int memory = capture_.memory();
+  reply(id, {}, text, {&memory, 1});
 }
 
 std::string Reception::describe() const {
   std::vector<ClientStatus> clients;
-  callers_.for_each([&](ClientId, const Caller& caller) {
+  callers_.for_each([&](ClientId id, const Caller& caller) {
     if (!caller.segment) return;
-    clients.push_back({caller.credentials.pid, caller.credentials.uid, caller.since, caller.channels.get(),
-                       caller.shared_bytes});
+    clients.push_back({raw(id), caller.credentials.pid, caller.credentials.uid, caller.since,
+                       caller.usage.channels.get(), caller.shared_bytes, caller.core,
+                       caller.usage.tx_bytes.get(), caller.usage.rx_bytes.get()});
   });
   return status_.to_json(clients);
 }
@@ -180,8 +176,9 @@ void Reception::dismiss(ClientId id) {
   Caller& caller = callers_[id];
   if (std::exchange(caller.dismissed, true)) return;
   sockets_.remove(caller.socket.descriptor());
+  if (id == capturing_) capture_.stop();
   if (caller.segment) {
-    orders_.post(node::order::Detach{id});
+    crew_.post(caller.core, node::order::Detach{id});
   } else {
     callers_.erase(id);
   }
@@ -193,7 +190,7 @@ void Reception::handle(const node::report::Attached& report) {
   const ipc::UnixSocket doorbell = std::move(caller.clients_doorbell);
   --attaching_;
   const int descriptor = doorbell.descriptor();
-  reply(report.client, {.locator = report.locator}, status_.readings.rails.front().info->driver,
+  reply(report.client, {.locator = report.locator}, crew_.rails().front().front()->info().driver,
         {&descriptor, 1});
 }
 
@@ -207,16 +204,15 @@ void Reception::handle(const node::report::Unshared& report) {
 
 void Reception::unshare(Caller& caller, ipc::RegionId region) {
   const std::size_t size = caller.regions.extract(region).mapped().size();
-  --regions_;
   caller.shared_bytes -= size;
-  counters_.shared_bytes.subtract(size);
+  accounts_.remove_region(caller.credentials.uid, size);
 }
 
 // Only now does the client see the daemon hang up, which promises that its memory is left alone.
 void Reception::handle(const node::report::Detached& report) {
   Caller& caller = callers_[report.client];
   if (report.offence != nullptr) {
-    counters_.evictions.add();
+    accounts_.counters().evictions.add();
     log::warn("detached process {} of user {}, which {}", caller.credentials.pid, caller.credentials.uid,
               report.offence);
   } else {
@@ -225,7 +221,7 @@ void Reception::handle(const node::report::Detached& report) {
   if (caller.clients_doorbell) --attaching_;
   while (!caller.regions.empty()) unshare(caller, caller.regions.begin()->first);
   if (!caller.dismissed) sockets_.remove(caller.socket.descriptor());
-  counters_.clients.subtract();
+  accounts_.remove_client(caller.credentials.uid, caller.core);
   callers_.erase(report.client);
 }
 

@@ -13,17 +13,18 @@
 #include "core/slot_table.hpp"
 #include "ipc/segment.hpp"
 #include "ipc/watcher.hpp"
+#include "mgmt/accounts.hpp"
+#include "mgmt/capture.hpp"
+#include "mgmt/crew.hpp"
 #include "mgmt/status.hpp"
-#include "node/mailbox.hpp"
-#include "node/orders.hpp"
 
 namespace sluice::mgmt {
 
 class Reception {
  public:
-  // Raises the process's limit on descriptors. Throws Error.
-  Reception(const ipc::UnixSocket& listener, node::Mailbox<node::Order>& orders, const StatusPage& status,
-            ClientCounters& counters);
+  // Throws Error.
+  Reception(const ipc::UnixSocket& listener, Crew& crew, Accounts& accounts, Capture& capture,
+            const StatusPage& status);
 
   // Call `serve` when this is readable, and at `next_deadline`; but not while `busy`, which a report ends.
   [[nodiscard]] bool busy() const;
@@ -42,22 +43,27 @@ class Reception {
     ipc::UnixSocket socket;
     ucred credentials{};
     Instant since{};
+    EngineIndex core = 0;
     ipc::Segment segment;
     ipc::UnixSocket doorbell;
     ipc::UnixSocket clients_doorbell;  // until it has been sent
     std::map<ipc::RegionId, ipc::Segment> regions;
     std::uint64_t regions_made = 0;
     std::size_t shared_bytes = 0;
-    Counter channels;
+    std::string status;      // while it is being read
     bool dismissed = false;  // and waiting for the polling thread to let go
+    node::ClientUsage usage;
   };
 
   void accept(Instant now);
   void expire(Instant now);
+  void make_room();
   void hear(node::ClientId id, Caller& caller);
-  void grant(node::ClientId id, Caller& caller, const ipc::Request& request, const Fd& memory);
-  void attach(node::ClientId id, Caller& caller, const Fd& memory);
-  void share(node::ClientId id, Caller& caller, const Fd& memory, std::size_t size);
+  void grant(node::ClientId id, Caller& caller, const ipc::Request& request, Fd memory);
+  void attach(node::ClientId id, Caller& caller, Fd memory);
+  void share(node::ClientId id, Caller& caller, Fd memory, std::size_t size);
+  void send_status(node::ClientId id, Caller& caller, std::size_t offset);
+  void start_capture(node::ClientId id, const Caller& caller);
   [[nodiscard]] std::string describe() const;
   void reply(node::ClientId id, const ipc::Reply& reply, std::string_view text = {},
              std::span<const int> descriptors = {});
@@ -65,16 +71,16 @@ class Reception {
   void unshare(Caller& caller, ipc::RegionId region);
 
   const ipc::UnixSocket& listener_;
-  node::Mailbox<node::Order>& orders_;
+  Crew& crew_;
+  Accounts& accounts_;
+  Capture& capture_;
   const StatusPage& status_;
-  ClientCounters& counters_;
-  std::size_t client_limit_;
 
   ipc::Watcher sockets_;
   SlotTable<node::ClientId, Caller> callers_;
   std::deque<node::ClientId> arrivals_;  // oldest first; some have attached or gone since
+  node::ClientId capturing_{};
   std::size_t attaching_ = 0;
-  std::size_t regions_ = 0;
 };
 
 }  // namespace sluice::mgmt

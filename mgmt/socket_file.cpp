@@ -30,7 +30,7 @@ Fd lock_directory(const std::filesystem::path& directory) {
 
 }  // namespace
 
-SocketFile::SocketFile(std::string path) : path_(std::move(path)) {
+SocketFile::SocketFile(std::string path, const SocketAccess& access) : path_(std::move(path)) {
   const std::filesystem::path directory = std::filesystem::absolute(path_).parent_path();
   std::error_code error;
   std::filesystem::create_directories(directory, error);
@@ -39,17 +39,41 @@ SocketFile::SocketFile(std::string path) : path_(std::move(path)) {
 
   const Fd lock = lock_directory(directory);
   clear_the_way();
-  // Any user may attach who can reach the directory. No other thread runs yet to see this mask.
-  const mode_t mask = umask(S_IXUSR | S_IXGRP | S_IXOTH);
+  // Closed to others until it has its owner. No other thread runs yet to see this mask.
+  const mode_t mask = umask(S_IRWXG | S_IRWXO);
   socket_ = ipc::UnixSocket::listen(ipc::SocketName::path(path_));
   umask(mask);
-  lstat(path_.c_str(), &made_);
+  try {
+    grant(access);
+  } catch (const Error&) {
+    unlink(path_.c_str());
+    throw;
+  }
+  owned_ = true;
+}
+
+SocketFile::SocketFile(std::string path, const SocketAccess& access, ipc::UnixSocket inherited)
+    : path_(std::move(path)), socket_(std::move(inherited)) {
+  grant(access);
+}
+
+void SocketFile::grant(const SocketAccess& access) {
+  if (lstat(path_.c_str(), &made_) != 0) cannot_use(path_, errno);
+  const uid_t owner = access.owner.value_or(made_.st_uid);
+  const gid_t group = access.group.value_or(made_.st_gid);
+  if (lchown(path_.c_str(), owner, group) != 0 ||
+      fchmodat(AT_FDCWD, path_.c_str(), access.mode, AT_SYMLINK_NOFOLLOW) != 0) {
+    fail(Errc::system_failure,
+         "cannot give {} to {}:{} with mode {:04o}: {}; start sluiced as root, or change --socket-owner",
+         path_, owner, group, access.mode, errno_text());
+  }
 }
 
 // The name may have been removed, and taken by another daemon.
 SocketFile::~SocketFile() {
   struct stat found {};
-  if (lstat(path_.c_str(), &found) == 0 && found.st_dev == made_.st_dev && found.st_ino == made_.st_ino) {
+  if (owned_ && lstat(path_.c_str(), &found) == 0 && found.st_dev == made_.st_dev &&
+      found.st_ino == made_.st_ino) {
     unlink(path_.c_str());
   }
 }

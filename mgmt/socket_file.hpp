@@ -6,6 +6,7 @@
 #include <string>
 
 #include "ipc/unix_socket.hpp"
+#include "mgmt/settings.hpp"
 
 namespace sluice::mgmt {
 
@@ -13,7 +14,9 @@ class SocketFile {
  public:
   // Makes the directory if need be, and replaces a socket that nobody listens on. Throws Error if a daemon
   // does, or if any other kind of file is in the way.
-  explicit SocketFile(std::string path);
+  SocketFile(std::string path, const SocketAccess& access);
+  // Takes on one that a predecessor made, and leaves the file to that until `own`.
+  SocketFile(std::string path, const SocketAccess& access, ipc::UnixSocket inherited);
   SocketFile(const SocketFile&) = delete;
   SocketFile& operator=(const SocketFile&) = delete;
   SocketFile(SocketFile&&) = delete;
@@ -21,13 +24,17 @@ class SocketFile {
   ~SocketFile();
 
   [[nodiscard]] const ipc::UnixSocket& socket() const { return socket_; }
+  // Whether the destructor removes the file.
+  void own(bool owned) { owned_ = owned; }
 
  private:
   void clear_the_way() const;
+  void grant(const SocketAccess& access);
 
   std::string path_;
   ipc::UnixSocket socket_;
   struct stat made_ {};
+  bool owned_ = false;
 };
 
 }  // namespace sluice::mgmt

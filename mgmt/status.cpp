@@ -1,5 +1,6 @@
 #include "mgmt/status.hpp"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
@@ -15,7 +16,7 @@ double seconds_since(Instant start) {
 }
 
 void add(Json& object, std::span<const Reading> readings) {
-  for (const Reading& reading : readings) object[reading.name] = reading.counter->get();
+  for (const Reading& reading : readings) object[reading.name] = reading.value();
 }
 
 Json describe(const RailReadings& rail) {
@@ -32,11 +33,9 @@ Json describe(const RailReadings& rail) {
 }
 
 Json describe(const ClientStatus& client) {
-  return {{"pid", client.pid},
-          {"uid", client.uid},
-          {"attached_s", seconds_since(client.since)},
-          {"channels", client.channels},
-          {"shared_bytes", client.shared_bytes}};
+  return {
+      {"pid", client.pid},       {"uid", client.uid},           {"attached_s", seconds_since(client.since)},
+      {"engine", client.engine}, {"channels", client.channels}, {"shared_bytes", client.shared_bytes}};
 }
 
 }  // namespace
@@ -47,7 +46,7 @@ std::string StatusPage::to_json(std::span<const ClientStatus> clients) const {
               {"uptime_s", seconds_since(started)},
               {"socket", settings.socket},
               {"metrics", settings.metrics ? Json(to_string(*settings.metrics)) : Json()},
-              {"polling_core", polling_core},
+              {"polling_cores", fmt::to_string(fmt::join(polling_cores, ","))},
               {"spinning", !settings.cores.empty()}};
   add(object, readings.daemon);
   object["rails"] = Json::array();

@@ -13,17 +13,21 @@
 namespace sluice::mgmt {
 
 struct ClientStatus {
+  std::uint64_t id;
   pid_t pid;  // zero if it is in a PID namespace that the daemon cannot see
   uid_t uid;
   Instant since;
   std::uint64_t channels;
   std::uint64_t shared_bytes;
+  EngineIndex engine;
+  std::uint64_t tx_bytes;
+  std::uint64_t rx_bytes;
 };
 
 struct StatusPage {
   const Settings& settings;
   const Readings& readings;
-  hw::Core polling_core;
+  std::vector<hw::Core> polling_cores;
   Instant started = Clock::now();
 
   [[nodiscard]] std::string to_json(std::span<const ClientStatus> clients) const;

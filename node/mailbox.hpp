@@ -1,8 +1,6 @@
 // A queue from one thread to another, with no lock and a descriptor that wakes the reader.
 #pragma once
 
-#include <sys/eventfd.h>
-
 #include <atomic>
 #include <cstddef>
 #include <deque>
@@ -10,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/error.hpp"
-#include "core/fd.hpp"
+#include "core/prefetch.hpp"
+#include "core/signal.hpp"
 
 namespace sluice::node {
 
@@ -20,10 +18,6 @@ namespace sluice::node {
 template <class T>
 class Mailbox {
  public:
-  Mailbox() : wakeup_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
-    if (!wakeup_) fail_system("create an eventfd");
-  }
-
   // The writer's side. The reader sees nothing before `flush`.
 
   void post(const T& letter) { held_.push_back(letter); }
@@ -42,17 +36,14 @@ class Mailbox {
     }
     if (next == first) return;
     written_.store(next, std::memory_order_release);  // pairs with `take`
-    eventfd_write(wakeup_.get(), 1);
+    wakeup_.raise();
   }
 
   // The reader's side. Once the descriptor is readable, `reset` it and then take all that there is.
 
-  [[nodiscard]] int descriptor() const { return wakeup_.get(); }
+  [[nodiscard]] int descriptor() const { return wakeup_.descriptor(); }
 
-  void reset() {
-    eventfd_t count = 0;
-    eventfd_read(wakeup_.get(), &count);
-  }
+  void reset() { wakeup_.lower(); }
 
   std::optional<T> take() {
     const std::size_t next = read_.load(std::memory_order_relaxed);
@@ -64,9 +55,8 @@ class Mailbox {
 
  private:
   static constexpr std::size_t capacity = 1024;
-  static constexpr std::size_t cache_line = 64;
 
-  Fd wakeup_;
+  Signal wakeup_;
   std::vector<T> slots_ = std::vector<T>(capacity);
   alignas(cache_line) std::atomic<std::size_t> written_{0};
   std::deque<T> held_;

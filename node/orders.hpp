@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <variant>
 
-#include "core/counter.hpp"
 #include "dataplane/wire/control.hpp"
 #include "ipc/daemon_protocol.hpp"
 #include "ipc/unix_socket.hpp"
+#include "node/usage.hpp"
 
 namespace sluice::node {
 
@@ -23,7 +23,8 @@ struct Attach {
   Secret secret{};
   std::byte* segment = nullptr;
   const ipc::UnixSocket* doorbell = nullptr;
-  Counter* channels = nullptr;  // the polling thread keeps it up to date
+  ClientUsage* usage = nullptr;
+  UserUsage* user = nullptr;
 };
 
 struct Share {
@@ -40,6 +41,7 @@ struct Detach {
 // Detach everyone, deliver what they sent, drop the connections, and report Drained.
 struct Drain {};
 
+// Return from Poller::run.
 struct Exit {};
 
 }  // namespace order

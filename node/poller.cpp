@@ -15,22 +15,40 @@ constexpr std::size_t orders_per_pass = 64;
 
 }  // namespace
 
-Poller::Poller(const dataplane::EngineConfig& config, std::span<hw::Driver* const> rails, bool spins)
-    : engine_(config, rails), roster_(engine_, reports_, doorbells_), spins_(spins) {}
+Poller::Poller(const dataplane::EngineConfig& config, std::span<hw::Driver* const> rails, Station* station,
+               bool spins)
+    : engine_(config, rails), roster_(engine_, reports_, doorbells_), station_(station), spins_(spins) {}
 
 void Poller::run() {
-  while (phase_ != Phase::exiting) {
-    const Instant now = Clock::now();
+  Instant now = Clock::now();
+  for (running_ = true; running_;) {
+    counters_.polls.add();
     if (pass(now) == 0) {
       if (!vigil_.holds(now)) rest(now);
+      now = Clock::now();
       continue;
     }
     idler_.worked();
-    if (roster_.take_news()) {
-      vigil_.clients_were_answered();
-      if (idler_.core_is_shared() && !hogs_.hogged(now)) yield();
+    const Instant start = std::exchange(now, Clock::now());
+    counters_.busy_polls.add();
+    counters_.busy_time.record(now - start);
+    counters_.longest.record(now - start, now);
+    if (!roster_.take_news()) continue;
+    vigil_.clients_were_answered();
+    if (idler_.core_is_shared() && !hogs_.hogged(now)) {
+      yield();
+      now = Clock::now();
     }
   }
+}
+
+std::size_t Poller::catch_up() {
+  std::size_t work = take_orders(Clock::now());
+  work += roster_.settle();
+  forward_questions();
+  work += reports_.flushed() ? 0 : 1;
+  reports_.flush();
+  return work;
 }
 
 void Poller::rest(Instant now) {
@@ -58,6 +76,7 @@ std::size_t Poller::pass(Instant now) {
   }
   work += engine_.poll(now);
   work += roster_.settle();
+  if (station_ != nullptr) work += station_->take_work();
   forward_questions();
   if (phase_ == Phase::draining && (engine_.drained() || now >= drain_deadline_)) [[unlikely]] {
     engine_.shut_down();
@@ -105,10 +124,14 @@ void Poller::sleep() {
     until = std::min(until, now + retry_interval);
   }
   if (until <= now) return;
+  if (station_ != nullptr) {
+    if (!station_->prepare_sleep()) return;
+    descriptors_.push_back(station_->descriptor());
+  }
   waits_.clear();
   for (const int descriptor : descriptors_) waits_.push_back({descriptor, POLLIN, 0});
   const timespec limit = to_timespec(until - now);
-  sleeps_.add();
+  counters_.sleeps.add();
   if (ppoll(waits_.data(), waits_.size(), &limit, nullptr) > 0 && waits_.front().revents != 0) {
     for (const epoll_event& rung : doorbells_.wait({})) roster_.answer_doorbell(ClientId{rung.data.u64});
   }

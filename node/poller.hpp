@@ -8,33 +8,48 @@
 #include <vector>
 
 #include "core/counter.hpp"
+#include "core/histogram.hpp"
 #include "core/hog_watch.hpp"
 #include "core/idler.hpp"
 #include "dataplane/engine.hpp"
 #include "ipc/watcher.hpp"
 #include "node/core_sharing.hpp"
+#include "node/crossbar.hpp"
 #include "node/mailbox.hpp"
 #include "node/orders.hpp"
 #include "node/roster.hpp"
 
 namespace sluice::node {
 
-// Once `run` has begun, other threads may use only the mailboxes and the counters.
+struct PollCounters {
+  Counter polls;
+  Counter busy_polls;  // that found work, and are timed
+  Counter sleeps;
+  DurationHistogram busy_time;
+  RecentMaximum longest;
+};
+
+// While it runs, other threads may use only the mailboxes and the counters.
 class Poller {
  public:
-  // One that `spins` still yields a core that others want, and sleeps only while they hog it.
-  Poller(const dataplane::EngineConfig& config, std::span<hw::Driver* const> rails, bool spins);
+  // One that `spins` still yields a core that others want, and sleeps only while they hog it. `station` is
+  // null unless there are other polling threads.
+  Poller(const dataplane::EngineConfig& config, std::span<hw::Driver* const> rails, Station* station,
+         bool spins);
 
-  // Returns at the order to exit.
+  // Returns at the order to exit, and may be called again.
   void run();
+  // Between runs: obeys orders and makes reports, but takes no frames or commands. Returns the work done.
+  std::size_t catch_up();
 
   Mailbox<Order>& orders() { return orders_; }
+  [[nodiscard]] const Mailbox<Order>& orders() const { return orders_; }
   Mailbox<Report>& reports() { return reports_; }
   [[nodiscard]] const dataplane::Engine& engine() const { return engine_; }
-  [[nodiscard]] const Counter& sleeps() const { return sleeps_; }
+  [[nodiscard]] const PollCounters& counters() const { return counters_; }
 
  private:
-  enum class Phase { serving, draining, drained, exiting };
+  enum class Phase { serving, draining, drained };
 
   std::size_t pass(Instant now);
   std::size_t take_orders(Instant now);
@@ -48,20 +63,22 @@ class Poller {
   void obey(const order::Share& order, Instant /*now*/) { roster_.share(order); }
   void obey(const order::Detach& order, Instant /*now*/) { roster_.detach(order.client); }
   void obey(const order::Drain& order, Instant now);
-  void obey(const order::Exit& /*order*/, Instant /*now*/) { phase_ = Phase::exiting; }
+  void obey(const order::Exit& /*order*/, Instant /*now*/) { running_ = false; }
 
   Mailbox<Order> orders_;
   Mailbox<Report> reports_;
   dataplane::Engine engine_;
   ipc::Watcher doorbells_;
   Roster roster_;
+  Station* station_;
   Idler idler_;
   Vigil vigil_;
   HogWatch hogs_;
   bool spins_;
+  bool running_ = false;
   Phase phase_ = Phase::serving;
   Instant drain_deadline_{};
-  Counter sleeps_;
+  PollCounters counters_;
   std::vector<int> descriptors_;
   std::vector<pollfd> waits_;
 };

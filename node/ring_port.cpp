@@ -30,7 +30,7 @@ RingPort::RingPort(dataplane::Engine& engine, const order::Attach& client, Mailb
       commands_(client.segment + segment::commands, segment::ring),
       events_(client.segment + segment::events, segment::ring),
       transfers_(engine, events_, {client.segment + segment::staging, segment::size - segment::staging}),
-      channels_(engine, port_, events_, transfers_, *client.channels) {}
+      channels_(engine, port_, events_, transfers_, client.usage->channels) {}
 
 std::size_t RingPort::serve() {
   const std::size_t commands = read_commands(turn_bytes);

@@ -54,7 +54,8 @@ DaemonCall::Answer DaemonCall::ask(const ipc::Request& request, std::span<const 
   }
   await(POLLIN, deadline);
 
-  std::vector<std::byte> buffer(request.kind == ipc::Request::Kind::status ? ipc::max_reply_size : 4096);
+  std::vector<std::byte> buffer(
+      request.kind == ipc::Request::Kind::status ? sizeof(ipc::Reply) + ipc::max_reply_text : 4096);
   ipc::Received received = socket_.receive(buffer);
   if (received.result == ipc::Io::truncated) {
     fail(Errc::limit_exceeded, "cannot take the reply of the daemon at {}; raise `ulimit -n`", path_);
@@ -87,6 +88,14 @@ bool daemon_answers(const std::string& socket) {
   return ipc::UnixSocket::connect(ipc::SocketName::path(socket)) || errno == EAGAIN;
 }
 
-std::string query_status(const std::string& socket) { return DaemonCall(socket).ask({}).text; }
+std::string query_status(const std::string& socket) {
+  DaemonCall call(socket);
+  std::string text;
+  while (true) {
+    const std::string piece = call.ask({.size = text.size()}).text;
+    text += piece;
+    if (piece.size() < ipc::max_reply_text) return text;
+  }
+}
 
 }  // namespace sluice::client

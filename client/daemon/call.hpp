@@ -21,6 +21,8 @@ class DaemonCall {
   explicit DaemonCall(std::string socket);
   Answer ask(const ipc::Request& request, std::span<const int> descriptors = {});
 
+  [[nodiscard]] int descriptor() const { return socket_.descriptor(); }
+
   // The daemon takes this for the caller's death.
   void hang_up() { socket_ = {}; }
 

@@ -1,7 +1,11 @@
 #include "tests/daemon/probe.hpp"
 
+#include <gtest/gtest.h>
 #include <poll.h>
 
+#include <filesystem>
+
+#include "core/environment.hpp"
 #include "core/error.hpp"
 
 namespace sluice::test {
@@ -105,6 +109,44 @@ void expect_service(const Daemon& daemon) {
 
 bool settles_at(const Daemon& daemon, std::string_view metric, double value) {
   return eventually([&] { return daemon.metric(metric) == value; });
+}
+
+int rounds(const char* variable, int usually) {
+  const auto text = environment(variable);
+  return text ? std::stoi(*text) : usually;
+}
+
+Memory memory_of(Probe& probe, std::size_t size, bool allocated) {
+  if (allocated) return probe->allocate(size);
+  const auto bytes = std::make_shared<std::vector<std::byte>>(size);
+  return {std::shared_ptr<std::byte>(bytes, bytes->data()), size};
+}
+
+std::string proc_path(const Daemon& daemon, std::string_view name) {
+  return fmt::format("/proc/{}/{}", daemon.process().pid(), name);
+}
+
+// Less pipes: no client has one, and a rail opens its own at the first bulk.
+std::ptrdiff_t count_descriptors(const Daemon& daemon) {
+  return std::count_if(std::filesystem::directory_iterator(proc_path(daemon, "fd")), {},
+                       [](const auto& entry) {
+                         std::error_code closed_since;
+                         return !entry.is_fifo(closed_since);
+                       });
+}
+
+long anonymous_kib(const Daemon& daemon) {
+  const std::string status = read_file(proc_path(daemon, "status"));
+  return std::stol(status.substr(status.find(':', status.find("RssAnon")) + 1));
+}
+
+void expect_nothing_held(const Daemon& daemon) {
+  for (const char* metric : {"sluice_clients", "sluice_channels", "sluice_blocks_in_use",
+                             "sluice_shared_bytes", "sluice_fragments_in_use"}) {
+    EXPECT_TRUE(settles_at(daemon, metric, 0)) << metric;
+  }
+  EXPECT_TRUE(eventually(
+      [&] { return read_file(proc_path(daemon, "maps")).find("memfd:sluice") == std::string::npos; }));
 }
 
 }  // namespace sluice::test

@@ -13,6 +13,8 @@
 
 namespace sluice::test {
 
+inline constexpr std::size_t mebibyte = 1 << 20;
+
 void fill_pattern(MutableBytes bytes, std::uint64_t offset = 0);
 bool has_pattern(Bytes bytes, std::uint64_t offset = 0);
 
@@ -69,5 +71,19 @@ void expect_service(const Daemon& daemon);
 
 // Whether the metric comes to have that value.
 [[nodiscard]] bool settles_at(const Daemon& daemon, std::string_view metric, double value);
+
+// How often to repeat something: `usually`, unless that environment variable asks for a full-size run.
+int rounds(const char* variable, int usually);
+
+// From the daemon, or ordinary.
+Memory memory_of(Probe& probe, std::size_t size, bool allocated);
+inline MutableBytes view(const Memory& memory) { return {memory.data(), memory.size()}; }
+
+// What the kernel says of the daemon.
+std::string proc_path(const Daemon& daemon, std::string_view name);
+std::ptrdiff_t count_descriptors(const Daemon& daemon);
+long anonymous_kib(const Daemon& daemon);
+
+void expect_nothing_held(const Daemon& daemon);
 
 }  // namespace sluice::test

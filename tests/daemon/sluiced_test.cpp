@@ -1,4 +1,5 @@
 // The program: its settings, its socket, its threads, and how it starts and ends.
+#include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -64,6 +65,13 @@ TEST(Settings, WrongFlagGetsOneLineWithTheCause) {
   expect_refusal({"--timeout", "-1"}, "is not a timeout");
   expect_refusal({"--socket", std::string(200, 'x')}, "cannot name a socket");
   expect_refusal({"--socket", "/proc/nowhere/socket"}, "choose a place that you can write");
+  expect_refusal({"--socket-mode", "rw"}, "--socket-mode: 'rw' is not a mode");
+  expect_refusal({"--socket-mode", "4755"}, "is not a mode");
+  expect_refusal({"--socket-owner", ":no such"}, "there is no group 'no such'");
+  expect_refusal({"--user", "no such"}, "there is no user 'no such'");
+  expect_refusal({"--user-endpoints", "-1"}, "is not a number of endpoints");
+  expect_refusal({"--user-buffers", "12 parsecs"}, "is not a size");
+  expect_refusal({"--user-shared-memory", "99999999999TiB"}, "is not a size");
   expect_refusal({"--config", "/nowhere.toml"}, "cannot read /nowhere.toml");
 }
 
@@ -88,6 +96,8 @@ TEST(Settings, MistakeInTheFileIsNamedWithItsLine) {
        std::map<std::string, std::string>{{"\n\nprot = 1", ":3: prot: unknown key"},
                                           {"Port = 1", ":1: Port: unknown key"},
                                           {"port = \"1\"", ":1: port: expected a number"},
+                                          {"\nrails = [\"pigeon:lo\"]", ":2: rails: "},
+                                          {"socket_mode = 660", ":1: socket_mode: expected a string"},
                                           {"port = 0", ":1: port: '0' is not a port"},
                                           {"rails = \"udp:lo\"", ":1: rails: expected a list"},
                                           {"rails = [\n1]", ":2: rails: expected a string"},
@@ -96,6 +106,8 @@ TEST(Settings, MistakeInTheFileIsNamedWithItsLine) {
                                           {std::string("\xff\xfep\0", 4), "UTF-8"}}) {
     write_file(directory / "sluiced.toml", text);
     expect_refusal({"--config", directory / "sluiced.toml"}, cause);
+    write_file(directory / "windows.toml", "\xef\xbb\xbf" + absl::StrReplaceAll(text, {{"\n", "\r\n"}}));
+    if (cause != "UTF-8") expect_refusal({"--check", "--config", directory / "windows.toml"}, cause);
   }
 }
 
@@ -115,12 +127,32 @@ TEST(Settings, FileSavedOnWindowsIsReadAndFlagsOverrideIt) {
   EXPECT_THAT(status, HasSubstr(fmt::format(R"("address":"127.0.0.1:{}")", port)));
 }
 
+TEST(Settings, CheckReadsTheSitesFileAndTouchesNothing) {
+  const Daemon running;
+  const TempDir directory;
+  write_file(directory / "site.toml", fmt::format("rails = [\"udp:lo\"]\nport = {}\nsocket = \"{}\"\n",
+                                                  running.port(), directory / "socket"));
+  const Outcome outcome =
+      run({built("bin/sluiced"), "--check"}, {.environment{{"SLUICE_CONFIG", directory / "site.toml"}}});
+  EXPECT_TRUE(outcome.ok()) << outcome;
+  EXPECT_THAT(outcome.out, HasSubstr("site.toml: the settings are valid"));
+  EXPECT_FALSE(std::filesystem::exists(directory / "socket"));
+}
+
+TEST(Settings, RailThatIsChosenIsLogged) {
+  SLUICE_REQUIRE_NAMESPACES();
+  const TwoHosts hosts;
+  const TempDir directory;
+  const Process daemon({built("bin/sluiced"), "--socket", directory / "socket"}, {.host = &hosts.a});
+  EXPECT_TRUE(daemon.wait_for_output("no rail was named, so chose udp:wire")) << daemon.err();
+}
+
 TEST(Settings, ShippedFileIsAccepted) {
   expect_service(Daemon({"--config", source("packaging/sluiced.toml")}));
 }
 
 TEST(Life, SigtermEndsCleanlyAndRemovesTheSocket) {
-  const Daemon daemon;
+  const Daemon daemon({"--user", std::to_string(geteuid())});
   const Probe client(daemon);
   const Outcome outcome = daemon.process().stop(SIGTERM);
   EXPECT_TRUE(outcome.ok()) << outcome;

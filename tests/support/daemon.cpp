@@ -1,6 +1,7 @@
 #include "tests/support/daemon.hpp"
 
 #include <netinet/in.h>
+#include <sched.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -35,6 +36,16 @@ std::uint16_t choose_port(const Command& arguments, const Host* host) {
 }
 
 }  // namespace
+
+std::string two_cores() {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  std::vector<int> cores;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &allowed) != 0) cores.push_back(core);
+  }
+  return cores.size() < 2 ? "" : fmt::format("{},{}", cores[0], cores[1]);
+}
 
 std::optional<std::string> scrape(std::uint16_t port, const Host* host) {
   const Fd server = tcp_socket(host);

@@ -9,7 +9,14 @@
 #include "tests/support/files.hpp"
 #include "tests/support/process.hpp"
 
+// Put this first in a test that uses two_cores().
+#define SLUICE_REQUIRE_TWO_CORES() \
+  if (::sluice::test::two_cores().empty()) SLUICE_SKIP("this process may use only one core")
+
 namespace sluice::test {
+
+// For --cores; empty if there are not two.
+std::string two_cores();
 
 // The body of /metrics from a loopback port, or nothing if that does not answer with 200.
 std::optional<std::string> scrape(std::uint16_t port, const Host* host = nullptr);

@@ -35,6 +35,7 @@ void set_environment(const Launch& launch) {
     if (text.starts_with("SLUICE_")) inherited.emplace_back(text.substr(0, text.find('=')));
   }
   for (const std::string& name : inherited) unsetenv(name.c_str());
+  setenv("SLUICE_CONFIG", "/dev/null", 1);
   if (launch.host == nullptr && !launch.environment.contains("SLUICE_SOCKET")) {
     setenv("SLUICE_RAILS", "udp:lo", 1);
   }

@@ -1,63 +1,42 @@
 #include "tools/sluiced/config_file.hpp"
 
-#include <toml++/toml.h>
+#include <fmt/format.h>
 
-#include <filesystem>
-#include <fstream>
-
+#include "config/file.hpp"
 #include "core/error.hpp"
 #include "tools/sluiced/setting_text.hpp"
 
 namespace sluice::sluiced {
 namespace {
 
-std::string string_of(const toml::node& value) {
+using Form = Setting::Form;
+
+std::string text_of(const toml::node& value, Form form) {
+  if (form == Form::number || form == Form::either) {
+    if (value.is_integer()) return fmt::format("{}", value.as_integer()->get());
+    if (value.is_floating_point()) return fmt::format("{}", value.as_floating_point()->get());
+  }
+  if (form == Form::number) fail(Errc::invalid_argument, "expected a number, without quotes");
   if (!value.is_string()) fail(Errc::invalid_argument, "expected a string; put the value in quotes");
   return value.as_string()->get();
 }
 
-std::string number_of(const toml::node& value) {
-  if (value.is_integer()) return fmt::format("{}", value.as_integer()->get());
-  if (value.is_floating_point()) return fmt::format("{}", value.as_floating_point()->get());
-  fail(Errc::invalid_argument, "expected a number, without quotes");
+const Setting& setting_named(std::string_view key) {
+  std::vector<std::string_view> keys;
+  for (const Setting& setting : all_settings()) {
+    if (key == setting.key) return setting;
+    keys.emplace_back(setting.key);
+  }
+  fail(Errc::invalid_argument, "unknown key; the keys are {}", fmt::join(keys, ", "));
 }
 
 // `line` follows the value being read, for the error.
-void apply(mgmt::Settings& settings, std::string_view key, const toml::node& value, unsigned& line) {
-  if (key == "rails") {
-    if (!value.is_array()) fail(Errc::invalid_argument, R"(expected a list, such as ["udp:eth1"])");
-    for (const toml::node& rail : *value.as_array()) {
-      line = rail.source().begin.line;
-      add_rail(settings, string_of(rail));
-    }
-  } else if (key == "cores") {
-    set_cores(settings, value.is_integer() ? number_of(value) : string_of(value));
-  } else if (key == "socket") {
-    set_socket(settings, string_of(value));
-  } else if (key == "metrics") {
-    set_metrics(settings, string_of(value));
-  } else if (key == "port") {
-    set_port(settings, number_of(value));
-  } else if (key == "timeout") {
-    set_timeout(settings, number_of(value));
-  } else {
-    fail(Errc::invalid_argument, "unknown key; the keys are rails, cores, socket, metrics, port and timeout");
-  }
-}
-
-toml::table parse(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file || std::filesystem::is_directory(path)) {
-    fail(Errc::invalid_argument, "cannot read {}: {}; give --config a TOML file", path,
-         errno_text(file ? EISDIR : errno));
-  }
-  // Read whole, because the parser seeks in a stream, and a pipe would then look empty.
-  const std::string text(std::istreambuf_iterator<char>(file), {});
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    fail(Errc::invalid_argument, "{}:{}: {}; the file must be TOML, in UTF-8", path,
-         error.source().begin.line, error.description());
+void apply(mgmt::Settings& settings, const Setting& setting, const toml::node& value, unsigned& line) {
+  if (setting.form != Form::list) return setting.set(settings, text_of(value, setting.form));
+  if (!value.is_array()) fail(Errc::invalid_argument, R"(expected a list, such as ["udp:eth1"])");
+  for (const toml::node& item : *value.as_array()) {
+    line = item.source().begin.line;
+    setting.set(settings, text_of(item, Form::string));
   }
 }
 
@@ -65,11 +44,11 @@ toml::table parse(const std::string& path) {
 
 mgmt::Settings read_config_file(const std::string& path) {
   mgmt::Settings settings;
-  const toml::table table = parse(path);
+  const toml::table table = config::read_file(path);
   for (const auto& [key, value] : table) {
     unsigned line = key.source().begin.line;
     try {
-      apply(settings, key.str(), value, line);
+      apply(settings, setting_named(key.str()), value, line);
     } catch (const Error& error) {
       fail(error.code(), "{}:{}: {}: {}", path, line, key.str(), error.what());
     }

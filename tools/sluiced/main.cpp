@@ -5,9 +5,9 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <array>
 #include <optional>
 
+#include "config/file.hpp"
 #include "core/error.hpp"
 #include "mgmt/daemon.hpp"
 #include "tools/sluiced/config_file.hpp"
@@ -16,51 +16,47 @@
 namespace sluice::sluiced {
 namespace {
 
-struct Flag {
-  const char* name;
-  const char* value;
-  Setter set;
-  const char* help;
-};
+mgmt::Settings read_settings(const CLI::App& app, const std::optional<std::string>& file) {
+  mgmt::Settings settings = file ? read_config_file(*file) : mgmt::Settings{};
+  if (app.count("--rail") != 0) settings.rails.clear();
+  for (const Setting& setting : all_settings()) {
+    try {
+      for (const std::string& text : app.get_option(setting.flag)->results()) setting.set(settings, text);
+    } catch (const Error& error) {
+      fail(error.code(), "{}: {}", setting.flag, error.what());
+    }
+  }
+  return settings;
+}
 
-constexpr std::array flags{
-    Flag{"--rail", "SPEC", add_rail,
-         "A device to use, such as udp:eth1 or dpdk:eth1; may be repeated (udp on the fastest interface)"},
-    Flag{"--cores", "LIST", set_cores, "Poll on one of these CPUs, such as 2,4-5, and spin when idle"},
-    Flag{"--socket", "PATH", set_socket, "Where clients attach (/run/sluice/sluiced.sock)"},
-    Flag{"--metrics", "ADDRESS:PORT", set_metrics, "Where Prometheus scrapes, or off (127.0.0.1:9733)"},
-    Flag{"--port", "PORT", set_port, "The UDP port that peers reach (7733)"},
-    Flag{"--timeout", "SECONDS", set_timeout, "How long a silent peer is given; 0 is for ever (10)"},
-};
-
-// Nothing when the user asked only for the help or the version.
-std::optional<mgmt::Settings> read_settings(int argc, char** argv) {
+void run(int argc, char** argv) {
   CLI::App app("Polls this host's rails, and carries messages for the endpoints that attach.", "sluiced");
   app.set_version_flag("--version", SLUICE_VERSION);
-  for (const Flag& flag : flags) app.add_option(flag.name)->description(flag.help)->type_name(flag.value);
-  const CLI::Option* rails = app.get_option("--rail")->take_all();
-  std::string file;
-  const CLI::Option* config =
-      app.add_option("--config", file, "A TOML file of these settings; flags override it")->type_name("FILE");
+  for (const Setting& setting : all_settings()) {
+    CLI::Option* option = app.add_option(setting.flag)->description(setting.help)->type_name(setting.value);
+    if (setting.form == Setting::Form::list) option->take_all();
+  }
+  std::optional<std::string> file = config::find_file();
+  app.add_option("--config", file,
+                 "A TOML file of these settings; flags override it (/etc/sluice/sluiced.toml)")
+      ->type_name("FILE");
+  bool check = false;
+  app.add_flag("--check", check, "Check the settings and exit, without opening a device");
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
     app.exit(request);
-    return std::nullopt;
+    return;
   } catch (const CLI::ParseError& error) {
     fail(Errc::invalid_argument, "{}; see sluiced --help", error.what());
   }
 
-  mgmt::Settings settings = config->empty() ? mgmt::Settings{} : read_config_file(file);
-  if (!rails->empty()) settings.rails.clear();
-  for (const Flag& flag : flags) {
-    try {
-      for (const std::string& text : app.get_option(flag.name)->results()) flag.set(settings, text);
-    } catch (const Error& error) {
-      fail(error.code(), "{}: {}", flag.name, error.what());
-    }
+  const mgmt::Settings settings = read_settings(app, file);
+  if (check) {
+    fmt::print("{}: the settings are valid\n", file.value_or("sluiced"));
+    return;
   }
-  return settings;
+  mgmt::run_daemon(settings);
 }
 
 }  // namespace
@@ -68,7 +64,7 @@ std::optional<mgmt::Settings> read_settings(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    if (const auto settings = sluice::sluiced::read_settings(argc, argv)) sluice::mgmt::run_daemon(*settings);
+    sluice::sluiced::run(argc, argv);
     return 0;
   } catch (const std::exception& error) {
     // It quotes what the user wrote, and must stay one line.

@@ -1,20 +1,26 @@
 // Each setting from its text, checked in one place for flags and for the configuration file.
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "mgmt/settings.hpp"
 
 namespace sluice::sluiced {
 
-// These throw Error with what is wrong and what would be right. The caller adds where it was written.
-void add_rail(mgmt::Settings& settings, std::string_view text);
-void set_cores(mgmt::Settings& settings, std::string_view text);
-void set_socket(mgmt::Settings& settings, std::string_view text);
-void set_metrics(mgmt::Settings& settings, std::string_view text);
-void set_port(mgmt::Settings& settings, std::string_view text);
-void set_timeout(mgmt::Settings& settings, std::string_view text);
+struct Setting {
+  // How the file writes it.
+  enum class Form { string, number, either, list };
 
-using Setter = void (*)(mgmt::Settings&, std::string_view);
+  const char* flag;
+  const char* key;
+  Form form;
+  const char* value;  // its name in the help
+  // Throws Error with what is wrong and what would be right. The caller adds where it was written.
+  void (*set)(mgmt::Settings&, std::string_view);
+  const char* help;
+};
+
+std::span<const Setting> all_settings();
 
 }  // namespace sluice::sluiced

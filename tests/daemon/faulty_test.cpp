@@ -1,0 +1,141 @@
+// A client that breaks the rules harms only itself.
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "client/daemon/link.hpp"
+#include "tests/daemon/probe.hpp"
+
+namespace sluice::test {
+namespace {
+
+namespace command = ipc::command;
+namespace segment = ipc::client_segment;
+
+// Two honest clients, which must not notice what a faulty one does.
+class Faulty : public testing::Test {
+ protected:
+  static constexpr ipc::ChannelName channel{1};
+
+  // Whether the daemon lets go of a client that does this.
+  bool detaches(const std::function<void(client::DaemonLink&)>& misbehave) {
+    client::DaemonLink link(daemon.socket());
+    link.post(command::Open{channel, link.locator()});
+    link.fence();
+    misbehave(link);
+    link.fence();
+    const std::uint64_t total = receiver.received + 50'000;
+    EXPECT_TRUE(drive({&sender, &receiver},
+                      [&] { return sender.send_up_to(out, total) && receiver.received == total; }));
+    return link.lost();
+  }
+
+  template <class... Commands>
+  bool detaches_for(const Commands&... commands) {
+    return detaches([&](client::DaemonLink& link) { (link.post(commands), ...); });
+  }
+
+  void TearDown() override { EXPECT_TRUE(daemon.process().stop().ok()) << daemon.process().wait(); }
+
+  Daemon daemon;
+  Probe sender{daemon};
+  Probe receiver{daemon};
+  ChannelId out = connect(sender, receiver).first;
+};
+
+TEST_F(Faulty, CommandThatReachesPastWhatTheClientOwnsDetachesIt) {
+  constexpr std::uint64_t staged = segment::size - segment::staging;
+  const auto sink = [](ipc::ChannelName on, std::uint64_t region, std::uint64_t offset, std::uint64_t size) {
+    return command::Transfer{.name = ipc::TransferName{7},
+                             .channel = on,
+                             .region = ipc::RegionId{region},
+                             .offset = offset,
+                             .size = size};
+  };
+  EXPECT_FALSE(detaches_for(sink(channel, 0, staged - 1, 1)));
+  EXPECT_TRUE(detaches_for(sink(channel, 0, staged - 1, 2)));
+  EXPECT_TRUE(detaches_for(sink(channel, 0, ~std::uint64_t{0}, 2)));
+  EXPECT_TRUE(detaches_for(sink(channel, 0, 2, ~std::uint64_t{0})));
+  EXPECT_TRUE(detaches_for(sink(channel, 1, 0, 1)));
+  EXPECT_TRUE(detaches_for(sink(ipc::ChannelName{raw(out)}, 0, 0, 1)));
+  EXPECT_TRUE(detaches_for(sink(channel, 0, 0, 1), sink(channel, 0, 0, 1)));
+  EXPECT_TRUE(detaches_for(command::Close{ipc::ChannelName{raw(out)}}));
+  EXPECT_TRUE(detaches_for(command::Close{channel}, command::Close{channel}));
+  EXPECT_TRUE(detaches_for(command::Open{channel}));
+  EXPECT_TRUE(detaches_for(command::Unshare{}));
+  EXPECT_TRUE(settles_at(daemon, "sluice_evictions_total", 10));
+  EXPECT_TRUE(daemon.process().wait_for_output("which named bytes outside its memory"));
+}
+
+TEST_F(Faulty, ClientThatIgnoresItsAllowanceIsDetached) {
+  EXPECT_TRUE(detaches([](client::DaemonLink& link) {
+    for (std::size_t sent = 0; sent < 8 * mebibyte && !link.lost(); sent += max_record_size) {
+      if (link.begin_batch(ChannelId{1}, channel, max_record_size) != nullptr) link.commit(max_record_size);
+      link.fence();
+    }
+  }));
+}
+
+TEST_F(Faulty, ScribbledRingsDetachOnlyTheirClient) {
+  std::mt19937_64 random(3);
+  for (int round = 0; round < 20; ++round) {
+    client::DaemonLink link(daemon.socket());
+    link.post(command::Open{channel, link.locator()});
+    // Everything in the first rounds, and then only the events, which the daemon never reads.
+    const std::size_t first = round < 15 ? 0 : segment::events + ipc::ring_format::control_size;
+    std::byte* const start = link.staging() - segment::staging;
+    EXPECT_TRUE(eventually([&] {
+      for (std::size_t at = first; at < segment::staging; at += 8) store(start + at, random());
+      const bool readable = static_cast<bool>(link.next_event());
+      link.tend();
+      return !readable && link.lost();
+    }));
+  }
+  EXPECT_FALSE(detaches_for());
+  EXPECT_TRUE(settles_at(daemon, "sluice_clients", 2));
+}
+
+// Small numbers, so that names collide and most commands get past the first check.
+TEST_F(Faulty, RandomCommandsHarmNobody) {
+  std::mt19937_64 random(4);
+  const auto small = [&] { return random() % 4; };
+  const auto any_channel = [&] {
+    return small() == 0 ? ipc::accepted_name(static_cast<std::uint32_t>(small()))
+                        : ipc::ChannelName{small() / 3 + 1};
+  };
+  for (int round = 0; round < 200; ++round) {
+    detaches([&](client::DaemonLink& link) {
+      for (int count = 0; count < 50 && !link.lost(); ++count) {
+        const ipc::TransferName name{random() % 32};
+        const ipc::Text text{.size = static_cast<std::uint8_t>(random())};
+        const std::uint64_t choice = random() % 16;
+        if (choice < 8) {
+          link.post(command::Transfer{name,
+                                      command::Transfer::Direction{random() % 2},
+                                      any_channel(),
+                                      {},
+                                      small(),
+                                      1 + random() % mebibyte,
+                                      SinkId{random() % 32},
+                                      small()});
+        } else if (choice < 12) {
+          link.post(command::Stop{name});
+        } else if (choice == 12) {
+          link.post(command::Publish{{}, text, text});
+        } else if (choice == 13) {
+          link.post(command::Lookup{{}, link.locator().net(), Duration(random()), text, text});
+        } else if (choice == 14) {
+          link.post(command::Open{any_channel(), link.locator()});
+        } else {
+          link.post(command::Close{any_channel(), static_cast<Errc>(random())});
+        }
+        if (small() == 0) link.fence();
+      }
+    });
+  }
+  EXPECT_TRUE(settles_at(daemon, "sluice_clients", 2));
+  EXPECT_TRUE(settles_at(daemon, "sluice_channels", 2));
+}
+
+}  // namespace
+}  // namespace sluice::test
