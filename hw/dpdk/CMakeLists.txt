@@ -6,8 +6,9 @@ if(NOT dpdk_FOUND OR NOT xdp_FOUND)
 endif()
 
 sluice_driver(dpdk
-  SOURCES arp_stack.cpp descriptors.cpp eal.cpp filters.cpp framing.cpp hooks.cpp kernel_stack.cpp memif.cpp
-          offload_tap.cpp open.cpp packet_rings.cpp pool.cpp port.cpp rail.cpp
+  SOURCES arp_stack.cpp descriptors.cpp eal.cpp features.cpp filters.cpp framing.cpp hooks.cpp kernel_stack.cpp
+          memif.cpp monitor.cpp offload_tap.cpp open.cpp packet_rings.cpp pci.cpp pool.cpp port.cpp queue.cpp
+          rail.cpp survey.cpp
   USES PkgConfig::xdp ${dpdk_LINK_LIBRARIES})
 # Not DPDK's own compiler flags, which choose a CPU.
 target_include_directories(sluice_dpdk SYSTEM PRIVATE ${dpdk_INCLUDE_DIRS})

@@ -1,6 +1,6 @@
 #include <vector>
 
-#include "hw/dpdk/port.hpp"
+#include "hw/dpdk/queue.hpp"
 #include "hw/dpdk/stack.hpp"
 #include "hw/socket.hpp"
 
@@ -15,9 +15,11 @@ constexpr Duration trust_time = 10s;  // after which an address is still used, b
 
 class ArpStack final : public Stack {
  public:
-  ArpStack(Port& port, const Station& own, const RailInfo& rail, std::optional<Ipv4> gateway,
+  ArpStack(Queue& queue, ArpLogs logs, const Station& own, const RailInfo& rail, std::optional<Ipv4> gateway,
            RailCounters& counters)
-      : port_(port),
+      : queue_(queue),
+        logs_(std::move(logs)),
+        next_in_log_(logs_->size()),
         rail_(rail),
         own_(own),
         gateway_(gateway),
@@ -49,18 +51,21 @@ class ArpStack final : public Stack {
     if (const auto arp = parse_arp(packet)) {
       handle_arp(*arp, now);
     } else if (const Bytes answer = answer_ping(packet, own_, scratch_); !answer.empty()) {
-      port_.queue_copy(answer);
+      queue_.queue_copy(answer);
     }
   }
 
   [[nodiscard]] std::size_t held() const override { return held_count_; }
 
   void tend(Instant now) override {
+    for (std::size_t queue = 0; queue < logs_->size(); ++queue) {
+      (*logs_)[queue].read(next_in_log_[queue], [&](const Sighting& sighting) { learn(sighting, now); });
+    }
     std::size_t kept = 0;
     for (Held& held : std::span(held_).first(held_count_)) {
       if (const Mac* const mac = resolve(held.hop, now)) {
         store(held.packet.data(), frame_headers(own_, *mac, held.frame));
-        port_.queue_copy(held.packet);
+        queue_.queue_copy(held.packet);
       } else if (now >= held.deadline) {
         failures_.note(rail_, held.frame.remote, EHOSTUNREACH, 1);
       } else {
@@ -90,15 +95,21 @@ class ArpStack final : public Stack {
     return neighbour.known ? &neighbour.mac : nullptr;
   }
 
-  // As RFC 826 has it: anyone's packet updates an entry, but only one for us makes an entry.
   void handle_arp(const ArpPacket& arp, Instant now) {
     const Ipv4 sender = arp.sender_ip;
     const bool for_us = Ipv4{arp.target_ip} == own_.address.ip;
     if (sender == own_.address.ip) return;
     if (for_us && arp.operation == ArpPacket::request) send_arp(ArpPacket::reply, arp.sender_mac, sender);
-    if (!on_link(sender) || (!for_us && neighbours_.find(sender) == nullptr)) return;
-    neighbours_[sender] = {.ip = sender, .mac = arp.sender_mac, .known = true, .ask_at = now + trust_time};
+    if (!on_link(sender)) return;
+    (*logs_)[rail_.queue].add({sender, arp.sender_mac, for_us});
     tend(now);
+  }
+
+  // As RFC 826 has it: anyone's packet updates an entry, but only one for us makes an entry.
+  void learn(const Sighting& sighting, Instant now) {
+    if (!sighting.for_us && neighbours_.find(sighting.ip) == nullptr) return;
+    neighbours_[sighting.ip] = {
+        .ip = sighting.ip, .mac = sighting.mac, .known = true, .ask_at = now + trust_time};
   }
 
   void send_arp(std::uint16_t operation, const Mac& to, Ipv4 target) {
@@ -108,25 +119,27 @@ class ArpStack final : public Stack {
                         .sender_ip = own_.address.ip,
                         .target_mac = operation == ArpPacket::reply ? to : Mac{},
                         .target_ip = target};
-    port_.queue_copy(std::as_bytes(std::span(&arp, 1)));
+    queue_.queue_copy(std::as_bytes(std::span(&arp, 1)));
   }
 
-  Port& port_;
+  Queue& queue_;
+  ArpLogs logs_;
+  std::vector<std::uint64_t> next_in_log_;
   const RailInfo& rail_;
   Station own_;
   std::optional<Ipv4> gateway_;
   SendFailures failures_;
   std::vector<std::byte> scratch_;
   std::size_t held_count_ = 0;
-  std::array<Held, 4 * Port::burst> held_;  // frames that wait for an answer to ARP
+  std::array<Held, 4 * Queue::burst> held_;  // frames that wait for an answer to ARP
   Neighbours neighbours_;
 };
 
 }  // namespace
 
-std::unique_ptr<Stack> make_arp_stack(Port& port, const Station& own, const RailInfo& rail,
+std::unique_ptr<Stack> make_arp_stack(Queue& queue, ArpLogs logs, const Station& own, const RailInfo& rail,
                                       std::optional<Ipv4> gateway, RailCounters& counters) {
-  return std::make_unique<ArpStack>(port, own, rail, gateway, counters);
+  return std::make_unique<ArpStack>(queue, std::move(logs), own, rail, gateway, counters);
 }
 
 }  // namespace sluice::hw::dpdk

@@ -16,6 +16,7 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "core/threads.hpp"
 #include "hw/pages.hpp"
 
 namespace sluice::hw::dpdk {
@@ -55,10 +56,7 @@ std::vector<std::string> eal_arguments() {
 // Runs on a thread of its own, because the EAL pins its caller, and hands its signal mask to the threads
 // that it starts. Returns what went wrong, if anything.
 std::string start_eal() {
-  sigset_t every_signal;
-  sigfillset(&every_signal);
-  sigdelset(&every_signal, SIGBUS);  // how the EAL learns that a hugepage was refused
-  pthread_sigmask(SIG_SETMASK, &every_signal, nullptr);
+  const SignalsBlocked blocked{SIGBUS};  // which is how the EAL learns that a hugepage was refused
   rte_openlog_stream(fopencookie(nullptr, "w", {.write = relay_log}));
 
   std::vector<std::string> arguments = eal_arguments();

@@ -1,8 +1,9 @@
 // The programs with which the kernel sorts the packets of an interface that a rail shares with it.
 //
-// A packet for the rail's address and port is "bare" if it has no UDP checksum, as from another dpdk rail,
-// and "checksummed" if it came from a kernel socket and so may be many frames in one (see UdpHeader).
-// Filters live and die with their descriptors, so a killed process leaves none behind. All throw Error.
+// A packet for the rail's address and port is "bare" if it has no UDP checksum, as from most dpdk rails,
+// and "checksummed" if it may have come from a kernel socket and so may be many frames in one (see
+// UdpHeader). Filters live and die with their descriptors, so a killed process leaves none behind. All throw
+// Error.
 #pragma once
 
 #include <cstdint>

@@ -23,13 +23,14 @@ std::uint16_t checksum_of(const void* bytes, std::size_t size) {
   return static_cast<std::uint16_t>(~rte_raw_cksum(bytes, size));
 }
 
-Ipv4Header ip_header(const Station& from, Ipv4 to, std::uint8_t protocol, std::size_t payload_size) {
+Ipv4Header ip_header(const Station& from, Ipv4 to, std::uint8_t protocol, std::size_t payload_size,
+                     bool offloaded = false) {
   Ipv4Header header{.service = protocol == protocol_udp ? from.traffic_class : std::uint8_t{0},
                     .size = static_cast<std::uint16_t>(sizeof header + payload_size),
                     .protocol = protocol,
                     .source = from.address.ip,
                     .destination = to};
-  header.checksum = checksum_of(&header, sizeof header);
+  if (!offloaded) header.checksum = checksum_of(&header, sizeof header);
   return header;
 }
 
@@ -39,24 +40,33 @@ std::uint16_t source_port(std::uint16_t own, std::uint8_t flow) {
   return static_cast<std::uint16_t>(0xc000U | (own + 1021U * (flow % flow_count)));
 }
 
-bool addressed_to(Ipv4 own, std::uint8_t protocol, const EthernetHeader& ethernet, const Ipv4Header& ip) {
+bool addressed_to(Ipv4 own, std::uint8_t protocol, const EthernetHeader& ethernet, const Ipv4Header& ip,
+                  bool checked = false) {
   return ethernet.type == ethertype_ipv4 && ip.version_and_length == ipv4_without_options &&
          (ip.fragment & fragment_bits) == 0 && ip.protocol == protocol && Ipv4{ip.destination} == own &&
-         checksum_of(&ip, sizeof ip) == 0;
+         (checked || checksum_of(&ip, sizeof ip) == 0);
 }
 
 }  // namespace
 
-FrameHeaders frame_headers(const Station& from, const Mac& next_hop, const Fragment& frame) {
+FrameHeaders frame_headers(const Station& from, const Mac& next_hop, const Fragment& frame,
+                           ChecksumOffloads offloads) {
   const auto udp_size = static_cast<std::uint16_t>(sizeof(UdpHeader) + frame.size);
-  return {{next_hop, from.mac, ethertype_ipv4},
-          ip_header(from, frame.remote.ip, protocol_udp, udp_size),
-          {source_port(from.address.port, frame.flow), frame.remote.port, udp_size}};
+  FrameHeaders headers{{next_hop, from.mac, ethertype_ipv4},
+                       ip_header(from, frame.remote.ip, protocol_udp, udp_size, offloads.ip),
+                       {source_port(from.address.port, frame.flow), frame.remote.port, udp_size}};
+  if (offloads.udp) {  // the device goes on from the sum of the pseudo-header
+    const auto ip = std::bit_cast<rte_ipv4_hdr>(headers.ip);
+    headers.udp.checksum = rte_ipv4_phdr_cksum(&ip, 0);
+  }
+  return headers;
 }
 
-std::optional<Datagram> parse_datagram(Bytes packet, NetAddress own) {
+std::optional<Datagram> parse_datagram(Packet packet, NetAddress own) {
   FrameHeaders headers;
-  if (!take(packet, headers) || !addressed_to(own.ip, protocol_udp, headers.ethernet, headers.ip) ||
+  Bytes rest = packet.bytes;
+  if (!take(rest, headers) ||
+      !addressed_to(own.ip, protocol_udp, headers.ethernet, headers.ip, packet.ip_checked) ||
       headers.udp.destination != own.port || headers.udp.size < sizeof(UdpHeader) ||
       headers.ip.size != sizeof(Ipv4Header) + headers.udp.size) {
     return std::nullopt;
@@ -65,7 +75,7 @@ std::optional<Datagram> parse_datagram(Bytes packet, NetAddress own) {
   return Datagram{.source = {headers.ip.source, headers.udp.source},
                   .checksummed = headers.udp.checksum != 0,
                   .congested = marks_congestion(headers.ip.service),
-                  .payload = packet.first(size <= packet.size() ? size : 0)};
+                  .payload = rest.first(size <= rest.size() ? size : 0)};
 }
 
 std::optional<ArpPacket> parse_arp(Bytes packet) {

@@ -41,6 +41,7 @@ using Big16 = Big<std::uint16_t>;
 
 inline constexpr std::uint16_t ethertype_ipv4 = 0x0800;
 inline constexpr std::uint16_t ethertype_arp = 0x0806;
+inline constexpr std::uint16_t ethertype_vlan = 0x8100;
 inline constexpr std::uint8_t ipv4_without_options = 0x45;
 inline constexpr std::uint16_t fragment_bits = 0x3fff;  // "more fragments" and the offset
 inline constexpr std::uint8_t protocol_icmp = 1;
@@ -65,9 +66,10 @@ struct Ipv4Header {
   Big<Ipv4> destination;
 };
 
-// Frames carry their own CRC, so this driver sends no UDP checksum and reads none, which also suits veth,
-// where the kernel leaves it unfinished. Kernel sockets always send one, and only frames with one are ever
-// joined by GSO or GRO: a zero here proves that a packet is a single frame.
+// Frames carry their own CRC, so this driver reads no UDP checksum, which also suits veth, where the kernel
+// leaves it unfinished. It sends one only where the NIC does the sum, because a kernel that receives the
+// frames can then join them (GRO). Kernel sockets always send one. A zero here proves that a packet is a
+// single frame.
 struct UdpHeader {
   Big16 source;
   Big16 destination;
@@ -96,6 +98,12 @@ struct ArpPacket {
 };
 static_assert(sizeof(ArpPacket) == 42);
 
+// The checksums that a device fills in as it sends.
+struct ChecksumOffloads {
+  bool ip = false;
+  bool udp = false;
+};
+
 // Who a rail is on its link.
 struct Station {
   Mac mac{};
@@ -104,7 +112,13 @@ struct Station {
 };
 
 // Reads all of `frame` but its bytes.
-FrameHeaders frame_headers(const Station& from, const Mac& next_hop, const Fragment& frame);
+FrameHeaders frame_headers(const Station& from, const Mac& next_hop, const Fragment& frame,
+                           ChecksumOffloads offloads = {});
+
+struct Packet {
+  Bytes bytes;
+  bool ip_checked = false;  // the device found its IP checksum right
+};
 
 struct Datagram {
   NetAddress source;
@@ -114,7 +128,7 @@ struct Datagram {
 };
 
 // Nothing unless `packet` is sound, unfragmented UDP for this address.
-std::optional<Datagram> parse_datagram(Bytes packet, NetAddress own);
+std::optional<Datagram> parse_datagram(Packet packet, NetAddress own);
 
 std::optional<ArpPacket> parse_arp(Bytes packet);
 

@@ -35,7 +35,7 @@ class OffloadTap final : public Driver {
     const ssize_t size = recv(socket_.get(), buffer_.data(), buffer_.size(), 0);
     Bytes packet = Bytes(buffer_).first(std::max<ssize_t>(size, 0));
     OffloadNote note{};
-    const auto datagram = take(packet, note) ? parse_datagram(packet, info_.address) : std::nullopt;
+    const auto datagram = take(packet, note) ? parse_datagram({packet}, info_.address) : std::nullopt;
     if (!datagram) return {};
     const Fragment run{.data = &buffer_[sizeof note + sizeof(FrameHeaders)],
                        .size = static_cast<std::uint32_t>(datagram->payload.size()),

@@ -9,6 +9,7 @@
 
 #include "core/error.hpp"
 #include "hw/dpdk/eal.hpp"
+#include "hw/dpdk/pci.hpp"
 
 namespace sluice::hw::dpdk {
 namespace {
@@ -69,8 +70,9 @@ Pool make_pool(const PoolShape& shape) {
               rte_mempool_free);
     if (pool && fill(pool.get())) return pool;
   }
-  fail(Errc::system_failure, "cannot allocate {} MiB of packet buffers: {}; raise vm.nr_hugepages",
-       (std::size_t{shape.buffers} * element_size >> 20) + 1, Control::complaint(ENOMEM));
+  fail(Errc::system_failure, "cannot allocate {} MiB of packet buffers: {}; {}",
+       (std::size_t{shape.buffers} * element_size >> 20) + 1, Control::complaint(ENOMEM),
+       hugepage_remedy(shape.numa_node));
 }
 
 }  // namespace sluice::hw::dpdk

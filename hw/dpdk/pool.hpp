@@ -1,4 +1,4 @@
-// A port's packet buffers. Only the port's thread takes and returns them.
+// A queue's packet buffers. Only the queue's thread takes and returns them.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,8 @@ struct PoolShape {
 
 using Pool = std::unique_ptr<rte_mempool, void (*)(rte_mempool*)>;
 
-// Call it, and destroy the pool, under a Control. Throws Error.
+// On the node that is asked for if it has room, and else on any. Call it, and destroy the pool, under a
+// Control. Throws Error.
 Pool make_pool(const PoolShape& shape);
 
 }  // namespace sluice::hw::dpdk

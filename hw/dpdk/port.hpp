@@ -1,114 +1,106 @@
-// One DPDK Ethernet port, with one queue each way, carrying whole packets. One thread at a time.
+// One DPDK Ethernet port, from probe to removal. Its queues (queue.hpp) carry the packets. Their threads only
+// read it, except on the kinds that have one queue.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <shared_mutex>
-#include <span>
-#include <string>
+#include <string_view>
+#include <vector>
 
 #include "core/time.hpp"
 #include "hw/dpdk/framing.hpp"
 #include "hw/dpdk/memif.hpp"
+#include "hw/dpdk/monitor.hpp"
 #include "hw/dpdk/packet_rings.hpp"
 #include "hw/dpdk/pool.hpp"
+#include "hw/dpdk/port_config.hpp"
 #include "hw/driver.hpp"
-
-struct rte_mbuf;
 
 namespace sluice::hw::dpdk {
 
-// The DPDK drivers that need special care.
-enum class DeviceKind { other, memif, af_packet, af_xdp };
-
-struct PortConfig {
-  std::string device;  // as DPDK writes it
-  DeviceKind kind = DeviceKind::other;
-  std::uint32_t mtu = 1500;
-  // For a device on a kernel interface.
-  int interface_index = 0;
-  bool promiscuous = false;
-  NetAddress address;
-  bool own_stack = true;
+// What a port turned out to be.
+struct PortFacts {
+  std::uint16_t id = 0;
+  std::uint16_t queues = 1;
+  Mac mac{};
+  ChecksumOffloads offloads;
+  // A virtual function may report a tag that its host put there, and which its guest is not meant to see.
+  bool may_show_hosts_vlan = false;
+  int numa_node = -1;
+  bool hugepages = false;
+  std::uint32_t receive_slots = 0;  // of each queue
+  std::uint32_t buffers = 0;
+  std::uint32_t megabits_per_second = 0;
 };
 
 class Port {
  public:
-  static constexpr std::size_t burst = 32;
+  using Pass = std::shared_lock<std::shared_mutex>;
 
-  Port(const PortConfig& config, RailCounters& counters);  // throws Error
+  // How many buffers a queue may hold, beside those in the device.
+  static constexpr std::size_t buffers_in_hand = 512;
+
+  static std::shared_ptr<Port> open(const PortConfig& config);  // throws Error
+
   Port(const Port&) = delete;
   Port& operator=(const Port&) = delete;
   Port(Port&&) = delete;
   Port& operator=(Port&&) = delete;
   ~Port();
 
-  [[nodiscard]] const Mac& mac() const { return mac_; }
-  [[nodiscard]] int numa_node() const { return numa_node_; }
-  [[nodiscard]] bool hugepages() const { return hugepages_; }
-  [[nodiscard]] std::uint32_t receive_slots() const { return receive_slots_; }
+  [[nodiscard]] const PortConfig& config() const { return config_; }
+  [[nodiscard]] const PortFacts& facts() const { return facts_; }
+  [[nodiscard]] const RailCounters& counters() const { return counters_; }  // of the whole device
+  [[nodiscard]] rte_mempool* pool(std::uint16_t queue) const { return pools_.at(queue).get(); }
+  [[nodiscard]] PacketRings* rings() const { return rings_.get(); }  // af_packet's
   // Readable while packets wait; -1 if there is none.
   [[nodiscard]] int descriptor() const { return socket_; }
 
-  // Good until the next call.
-  std::span<const Bytes> receive();
+  // Hold it during a burst. Nothing if the port may not be used just now.
+  [[nodiscard]] std::optional<Pass> try_to_pass() const {
+    if (gate_ == nullptr) return Pass();
+    Pass pass(*gate_, std::try_to_lock);
+    return pass && started_ ? std::optional(std::move(pass)) : std::nullopt;
+  }
 
-  // There are `burst` blank packets. Queueing one puts a fresh one in its place, at another address.
-  [[nodiscard]] std::byte* blank(std::size_t index) const;
-  void queue_blank(std::size_t index, std::size_t size);
-  void queue_copy(Bytes packet);
+  [[nodiscard]] bool has_link() const;
 
-  // Gives the device what it will take of the queue, and keeps the rest.
-  void flush();
-  [[nodiscard]] std::size_t unsent() const { return queued_ + (rings_ ? rings_->unsent() : 0); }
-
-  // Counts drops, and dials a memif server that is not there yet or has restarted. Call it now and then.
+  // Counts af_packet's drops, and dials a memif server that is not there yet or has restarted. Call it now
+  // and then.
   void tend(Instant now);
 
  private:
-  using Pass = std::shared_lock<std::shared_mutex>;
+  explicit Port(const PortConfig& config);
 
-  static constexpr std::uint16_t no_port = 0xffff;
-
-  void open();
+  void try_to_open();
   void probe();
   void configure();
+  void set_up_queues();
   void start();
   void redial(Instant now);
   void close();
-  void queue(rte_mbuf* packet, std::size_t size);
-  std::size_t hand_to_rings(PacketRings& rings);
-  std::size_t hand_to_device(std::size_t first, std::size_t count);
+  void check(int result, std::string_view action) const;
+  [[nodiscard]] std::string advice() const;
   [[nodiscard]] Pass pass_gate() const;
-  [[nodiscard]] std::optional<Pass> try_to_pass() const;
 
   PortConfig config_;
-  RailCounters& counters_;
-  std::uint32_t generation_ = fork_generation();
-  std::uint16_t id_ = no_port;
-  Mac mac_{};
-  int numa_node_ = -1;
-  bool hugepages_ = false;
-  std::uint32_t receive_slots_ = 0;
+  PortFacts facts_;
+  RailCounters counters_;
+  bool probed_ = false;
   int socket_ = -1;                    // DPDK's
   std::shared_mutex* gate_ = nullptr;  // memif's
   std::optional<Memif> memif_;
   bool started_ = false;  // a memif client is not, until its server answers
   Instant redial_at_{};
-  Pool pool_{nullptr, nullptr};
+  std::vector<Pool> pools_;
   RingShape shape_;
   std::unique_ptr<PacketRings> rings_;
   Fd steering_;
-
-  std::size_t received_ = 0;
-  std::size_t queued_ = 0;
-  std::array<rte_mbuf*, burst> arrivals_{};
-  std::array<Bytes, burst> arrived_bytes_{};
-  std::array<rte_mbuf*, burst> blanks_{};
-  std::array<rte_mbuf*, 8 * burst> queue_{};  // a burst, and what ARP has held back
+  Fd link_socket_;  // through which to ask about its kernel interface
+  std::optional<Monitor> monitor_;
 };
 
 }  // namespace sluice::hw::dpdk

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "hw/dpdk/port.hpp"
+#include "hw/dpdk/port_config.hpp"
 #include "hw/driver.hpp"
 
 namespace sluice::hw::dpdk {
@@ -14,12 +14,12 @@ struct RailPlan {
   PortConfig port;
   std::optional<Ipv4> gateway;
   std::uint8_t traffic_class = 0;
-  // On af_packet, what receives the checksummed packets (see filters.hpp). Unless the port has its own
-  // stack, that is the udp rail which holds the UDP port.
-  std::unique_ptr<Driver> side;
+  // What receives beside each queue, if anything. On the kernel's address it is the udp rail that holds the
+  // port. On af_packet, it gets the checksummed packets (see filters.hpp).
+  Queues sides;
 };
 
 // Throws Error.
-std::unique_ptr<Driver> open_rail(RailPlan plan);
+Queues open_rail(RailPlan plan);
 
 }  // namespace sluice::hw::dpdk

@@ -5,15 +5,18 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <vector>
 
 #include "core/time.hpp"
+#include "hw/dpdk/arp_news.hpp"
 #include "hw/dpdk/framing.hpp"
 #include "hw/driver.hpp"
 #include "hw/rail_spec.hpp"
 
 namespace sluice::hw::dpdk {
 
-class Port;
+class Queue;
+using ArpLogs = std::shared_ptr<std::vector<ArpLog>>;  // one for each queue
 
 class Stack {
  public:
@@ -30,13 +33,14 @@ class Stack {
 
   virtual void handle(Bytes /*packet*/, Instant /*now*/) {}
 
-  // How many diverted frames are still here. While any are, call `tend` often.
+  // How many diverted frames are still here. While any are, do not sleep.
   [[nodiscard]] virtual std::size_t held() const { return 0; }
+  // Call it often.
   virtual void tend(Instant /*now*/) {}
 };
 
-// For a rail with an address of its own: ARP, ping and one gateway. It reads `rail` only to name it.
-std::unique_ptr<Stack> make_arp_stack(Port& port, const Station& own, const RailInfo& rail,
+// For a rail with an address of its own: ARP, ping and one gateway. It keeps `rail`.
+std::unique_ptr<Stack> make_arp_stack(Queue& queue, ArpLogs logs, const Station& own, const RailInfo& rail,
                                       std::optional<Ipv4> gateway, RailCounters& counters);
 
 // For a rail on one of the kernel's addresses: the kernel's routes and neighbours. Frames that are not for

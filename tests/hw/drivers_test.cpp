@@ -1,20 +1,21 @@
-// What every driver must do, and then what each does on a host that is unkind to it. Rails are opened only
-// in children, because DPDK does not survive a fork.
+// The conformance rows of udp and dpdk, and then what each does on a host that is unkind to it. Rails are
+// opened only in children, because DPDK does not survive a fork.
 #include <gmock/gmock.h>
 #include <linux/capability.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "hw/devices.hpp"
 #include "hw/socket.hpp"
 #include "sluice/types.hpp"
-#include "tests/hw/traffic.hpp"
+#include "tests/hw/conformance.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/network.hpp"
 
@@ -24,35 +25,13 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-// Runs `body` in a child on `host`, and returns what that logged.
-std::string on(const Host& host, const std::function<void()>& body) {
-  const Outcome outcome = Process::fork(body, {.host = &host}).wait(2 * patience);
-  EXPECT_TRUE(outcome.ok()) << outcome;
-  return outcome.err;
-}
-
-void expect_traffic(Caller& caller, int rounds = 12) {
-  ASSERT_TRUE(caller.reach());
-  EXPECT_TRUE(caller.exchange_bursts(rounds));
-}
+std::string on(const Host& host, const std::function<void()>& body) { return in_child(body, &host); }
 
 void expect_traffic(const Host& host, const std::string& spec, const char* echo_ip) {
   on(host, [&] {
     Caller caller(spec, echo_ip);
     expect_traffic(caller);
   });
-}
-
-int occurrences(std::string_view text, std::string_view part) {
-  int count = 0;
-  for (auto at = text.find(part); at != std::string_view::npos; at = text.find(part, at + 1)) ++count;
-  return count;
-}
-
-void drop_capabilities(std::uint32_t keep = 0) {
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, 2> sets{{{keep, keep, 0}}};
-  ASSERT_EQ(syscall(SYS_capset, &header, sets.data()), 0);
 }
 
 class Wire : public testing::Test {
@@ -69,112 +48,29 @@ class Wire : public testing::Test {
   std::optional<TwoHosts> hosts_;
 };
 
-struct Pairing {
-  const char* name;
-  const char* caller;
-  const char* echo;
-  const char* echo_ip;
-  int mtu = 1500;
-};
-
-void PrintTo(const Pairing& pairing, std::ostream* stream) { *stream << pairing.name; }
-
 constexpr const char* own_ip = "10.77.0.12";  // which no kernel has
 constexpr const char* af_packet_b = "dpdk:wire@10.77.0.12/24";
 constexpr const char* af_xdp_b = "dpdk:net_af_xdp0,iface=wire@10.77.0.12/24";
 constexpr const char* memif_server = "dpdk:net_memif0,role=server,socket=/link@10.99.0.1/24";
 constexpr const char* memif_client = "dpdk:net_memif0,role=client,socket=/link@10.99.0.2/24";
 
-constexpr std::array pairings{
-    Pairing{"udp", "udp:wire", "udp:10.77.0.0/24", TwoHosts::ip_b},
-    Pairing{"shared", "dpdk:wire", "dpdk:wire", TwoHosts::ip_b},
-    Pairing{"udp_to_shared_jumbo", "udp:wire", "dpdk:wire", TwoHosts::ip_b, 9000},
-    Pairing{"af_packet_to_udp", "dpdk:net_af_packet0,iface=wire@10.77.0.11/24", "udp:wire", TwoHosts::ip_b},
-    Pairing{"af_xdp", "dpdk:net_af_xdp0,iface=wire@10.77.0.11/24", af_xdp_b, own_ip},
-    Pairing{"udp_to_af_xdp", "udp:wire", af_xdp_b, own_ip},
-    Pairing{"memif_to_server", memif_client, memif_server, "10.99.0.1"},
-    Pairing{"memif_to_client_jumbo", "dpdk:net_memif0,role=server,socket=/link@10.99.0.1/24,mtu=9000",
-            "dpdk:net_memif0,role=client,socket=/link@10.99.0.2/24,mtu=9000", "10.99.0.2", 9000},
-};
+constexpr auto two_hosts = Pairing::Place::two_hosts;
+constexpr auto one_host = Pairing::Place::one_host;
 
-class Conformance : public Wire, public testing::WithParamInterface<Pairing> {
- protected:
-  [[nodiscard]] Process start_echo() const {
-    const bool memif = std::string_view(GetParam().echo).starts_with("dpdk:net_memif");
-    return test::start_echo(GetParam().echo, {.host = memif ? &a() : &b()});
-  }
-
-  void set_mtu() const {
-    for (const Host* host : {&a(), &b()}) {
-      host->run({"ip", "link", "set", "wire", "mtu", std::to_string(GetParam().mtu)});
-    }
-  }
-
-  [[nodiscard]] static Caller open_caller() { return {GetParam().caller, GetParam().echo_ip}; }
-};
-
-INSTANTIATE_TEST_SUITE_P(Drivers, Conformance, testing::ValuesIn(pairings),
-                         testing::PrintToStringParamName());
-
-// It sends more frames than any pool has buffers, and falls silent after each burst. af_xdp hands sent
-// buffers back only when more are sent.
-TEST_P(Conformance, CarriesEverySizeAndBurstWholeAndClosesQuietly) {
-  set_mtu();
-  const Process echo = start_echo();
-  on(a(), [] {
-    Caller caller = open_caller();
-    const hw::RailInfo& info = caller.rail().info();
-    EXPECT_THAT(GetParam().caller, testing::StartsWith(info.driver + ':'));
-    ASSERT_EQ(info.frame_size, GetParam().mtu - 28);
-    ASSERT_TRUE(caller.reach());
-    for (std::uint32_t size = 8; size < 72; ++size) {
-      ASSERT_TRUE(caller.exchange(std::array{size, info.frame_size + 8 - size})) << size;
-    }
-    EXPECT_TRUE(caller.exchange_bursts(GetParam().mtu == 1500 ? 90 : 20));
-    EXPECT_EQ(caller.rail().counters().send_failures.get(), 0);
-    EXPECT_EQ(caller.rail().counters().fragments_in_use.get(), 0);
-  });
-  const Outcome outcome = echo.stop();
-  EXPECT_TRUE(outcome.ok()) << outcome;
-  EXPECT_EQ(occurrences(outcome.err, "\n"), occurrences(outcome.err, "waiting for its memif server"))
-      << outcome;
-  EXPECT_THAT(b().run({"ip", "link", "show", "wire"}), Not(HasSubstr("xdp")));
-}
-
-TEST_P(Conformance, OutlastsAnAbsentHostAndAStoppedPeer) {
-  const Process echo = start_echo();
-  on(a(), [&] {
-    Caller caller = open_caller();
-    ASSERT_TRUE(caller.reach());
-    EXPECT_GT(caller.flood({Ipv4{raw(caller.echo().ip) + 100}, default_port}, 300), 0);
-    expect_traffic(caller, 3);
-
-    kill(echo.pid(), SIGSTOP);
-    EXPECT_GT(caller.flood(caller.echo(), 3000), 0);
-    kill(echo.pid(), SIGCONT);
-    expect_traffic(caller, 3);
-  });
-}
-
-TEST_P(Conformance, APeerKilledInMidTrafficStartsAgain) {
-  const Process first = start_echo();
-  const TempDir signs;
-  const auto call = [&] {
-    Caller caller = open_caller();
-    expect_traffic(caller, 3);
-    std::cout << "reached" << std::endl;
-    while (!std::filesystem::exists(signs / "restarted")) caller.flood(caller.echo(), 32), usleep(1000);
-    expect_traffic(caller, 3);
-  };
-  const Process caller = Process::fork(call, {.host = &a()});
-  ASSERT_TRUE(caller.wait_for_output("reached")) << caller.wait();
-  first.stop(SIGKILL);
-  EXPECT_THAT(b().run({"ip", "link", "show", "wire"}), Not(HasSubstr("xdp")));
-  const Process second = start_echo();
-  write_file(signs / "restarted", "");
-  const Outcome outcome = caller.wait();
-  EXPECT_TRUE(outcome.ok()) << outcome;
-}
+INSTANTIATE_TEST_SUITE_P(
+    Drivers, Conformance,
+    testing::ValuesIn(std::vector<Pairing>{
+        {"udp", "udp:wire", "udp:10.77.0.0/24", TwoHosts::ip_b},
+        {"shared", "dpdk:wire", "dpdk:wire", TwoHosts::ip_b},
+        {"udp_to_shared_jumbo", "udp:wire", "dpdk:wire", TwoHosts::ip_b, two_hosts, 9000},
+        {"af_packet_to_udp", "dpdk:net_af_packet0,iface=wire@10.77.0.11/24", "udp:wire", TwoHosts::ip_b},
+        {"af_xdp", "dpdk:net_af_xdp0,iface=wire@10.77.0.11/24", af_xdp_b, own_ip},
+        {"udp_to_af_xdp", "udp:wire", af_xdp_b, own_ip},
+        {"memif_to_server", memif_client, memif_server, "10.99.0.1", one_host},
+        {"memif_to_client_jumbo_vlan", std::string(memif_server) + ",mtu=9000,vlan=7",
+         std::string(memif_client) + ",mtu=9000,vlan=7", "10.99.0.2", one_host, 9000},
+    }),
+    testing::PrintToStringParamName());
 
 // A byte by TCP from host a to host b's kernel address.
 bool tcp_works(const Host& a, const Host& b) {
@@ -208,6 +104,131 @@ TEST_F(Wire, DpdkAnswersPingAndLeavesTheKernelItsTraffic) {
     expect_traffic(a(), "udp:wire", ip);
     EXPECT_THAT(b().run({"ip", "link", "show", "wire"}), HasSubstr("PROMISC"));
   }
+}
+
+// A kernel socket on host b, which sees a rail's headers as a switch would.
+class Witness {
+ public:
+  struct Sight {
+    NetAddress source;
+    int traffic_class = -1;
+  };
+
+  explicit Witness(const Host& host) {
+    const Host::Visit visit = host.enter();
+    socket_ = hw::bind_udp(resolve_host(TwoHosts::ip_b, 1).ip, {});
+    hw::set_option(socket_.fd.get(), IPPROTO_IP, IP_RECVTOS, 1);
+  }
+
+  Sight watch(hw::Driver& rail, std::uint8_t flow) const {
+    hw::Fragment& frame = rail.reserve().front();
+    frame = {frame.data, 8, socket_.address, flow};
+    rail.transmit(1);
+    sockaddr_in source{};
+    std::array<cmsghdr, 2> control{};
+    std::uint64_t payload = 0;
+    iovec piece{&payload, sizeof payload};
+    msghdr header{&source, sizeof source, &piece, 1, control.data(), sizeof control};
+    EXPECT_TRUE(eventually([&] {
+      rail.wait_descriptor();
+      rail.receive();
+      return recvmsg(socket_.fd.get(), &header, 0) > 0;
+    }));
+    return {hw::from_sockaddr(source), *CMSG_DATA(control.data())};
+  }
+
+  // Whether the rail calls a frame of this class congested. A bare one is like another dpdk rail's.
+  bool tell(hw::Driver& rail, int traffic_class, bool bare) const {
+    hw::set_option(socket_.fd.get(), IPPROTO_IP, IP_TOS, traffic_class);
+    hw::set_option(socket_.fd.get(), SOL_SOCKET, SO_NO_CHECK, bare ? 1 : 0);
+    const sockaddr_in to = hw::to_sockaddr(rail.info().address);
+    sendto(socket_.fd.get(), "frame", 5, 0, reinterpret_cast<const sockaddr*>(&to), sizeof to);
+    std::span<const hw::Fragment> arrived;
+    EXPECT_TRUE(eventually([&] { return !(arrived = rail.receive()).empty(); }));
+    return !arrived.empty() && arrived.front().congested;
+  }
+
+ private:
+  hw::BoundSocket socket_;
+};
+
+constexpr std::array rails_on_the_wire{"udp:wire", "dpdk:wire", "dpdk:wire@10.77.0.11/24",
+                                       "dpdk:net_af_xdp0,iface=wire@10.77.0.13/24"};
+
+TEST_F(Wire, FramesCarryTheirClassAndFlowAndCongestionIsReported) {
+  on(a(), [&] {
+    const Witness witness(b());
+    for (const std::string spec : rails_on_the_wire) {
+      SCOPED_TRACE(spec);
+      const auto rail = open_rail(spec + ",dscp=26,mtu=1400");
+      EXPECT_EQ(rail->info().frame_size, 1372);
+      std::set<std::uint16_t> ports;
+      for (std::uint8_t flow = 0; flow < 2 * hw::flow_count; ++flow) {
+        const Witness::Sight sight = witness.watch(*rail, flow);
+        EXPECT_EQ(sight.traffic_class, 26 << 2 | 2);
+        EXPECT_EQ(sight.source.ip, rail->info().address.ip);
+        EXPECT_EQ(sight.source == rail->info().address, flow % hw::flow_count == 0);
+        ports.insert(sight.source.port);
+      }
+      EXPECT_GE(ports.size(), hw::flow_count);  // more where the kernel sent the first few for DPDK
+      for (const bool bare : {false, true}) {
+        for (const int ecn : {0, 1, 2, 3}) EXPECT_EQ(witness.tell(*rail, 26 << 2 | ecn, bare), ecn == 3);
+      }
+    }
+  });
+}
+
+TEST_F(Wire, ARailKnowsWhenItsLinkGoesAndReturns) {
+  on(a(), [&] {
+    for (const char* spec : rails_on_the_wire) {
+      const auto rail = open_rail(spec);
+      for (const bool up : {true, false, true}) {
+        b().run({"ip", "link", "set", "wire", up ? "up" : "down"});
+        EXPECT_TRUE(eventually([&] { return rail->link_up(Clock::now()) == up; })) << spec;
+        EXPECT_EQ(rail->counters().link_down.get(), up ? 0 : 1);
+      }
+    }
+  });
+}
+
+TEST_F(Wire, ARailCountsWhatItsDeviceHadNoRoomFor) {
+  on(b(), [&] {
+    Caller caller = [&] {
+      const Host::Visit visit = a().enter();
+      return Caller("dpdk:wire@10.77.0.11/24", own_ip);
+    }();
+    for (const char* spec : {af_packet_b, af_xdp_b}) {
+      const auto rail = open_rail(spec);
+      EXPECT_TRUE(eventually([&] {
+        caller.flood(caller.echo(), 3000);
+        rail->wait_descriptor();
+        rail->receive();
+        return rail->counters().receive_drops.get() > 0;
+      })) << spec;
+    }
+  });
+}
+
+TEST_F(Wire, WithNoRailNamedTheFastestLiveInterfaceIsChosenAndNothingIsTaken) {
+  a().run({"ip", "link", "add", "name", "idle", "type", "veth", "peer", "name", "cut"});
+  a().run({"ip", "address", "add", "10.79.0.1/24", "dev", "cut"});
+  a().run({"ip", "link", "set", "cut", "up"});
+  const std::string log = on(a(), [&] {
+    std::map<std::string, std::string> obstacles;
+    for (const hw::Device& device : hw::list_devices()) obstacles[device.rail] = device.obstacle;
+    EXPECT_EQ(obstacles.at("udp:wire"), "");
+    EXPECT_EQ(obstacles.at("dpdk:wire"), "");
+    EXPECT_THAT(obstacles.at("udp:idle"), HasSubstr("ip link set idle up"));
+    EXPECT_THAT(obstacles.at("dpdk:cut"), HasSubstr("check its cable"));
+
+    log::set_default_level(log::Level::info);
+    const hw::RailRequest request{{default_port, default_port}};
+    const hw::Queues first = hw::open_best_rail(request);
+    EXPECT_THAT([&] { hw::open_best_rail(request); }, testing::ThrowsMessage<Error>(HasSubstr("is in use")));
+    ASSERT_TRUE(run({"ip", "link", "set", "wire", "down"}).ok());
+    EXPECT_EQ(hw::open_best_rail(request).front()->info().device, "lo");
+  });
+  EXPECT_THAT(log, HasSubstr("chose udp:wire"));
 }
 
 TEST_F(Wire, TwoProcessesShareAnInterfaceByPort) {
@@ -387,7 +408,9 @@ TEST_F(Wire, AWrongDpdkRailGetsOneLineWithTheFix) {
     expect_refusal("dpdk:net_memif0,roll=server@10.0.0.1/24", "use role, socket");
     expect_refusal("dpdk:net_memif0,role=sever@10.0.0.1/24", "check its arguments");
     expect_refusal("dpdk:net_nonsense0@10.0.0.1/24", "check the name");
-    expect_refusal("dpdk:fffe:fe:1f.7@10.0.0.1/24", "vfio-pci");
+    expect_refusal("dpdk:fffe:fe:1f.7@10.0.0.1/24", "there is no PCI device fffe:fe:1f.7");
+    expect_refusal("dpdk:wire,vlan=7", "name a VLAN interface");
+    expect_refusal("dpdk:wire,mut=1400", "'mut=1400' is not an option");
     expect_refusal("dpdk:wire@10.77.0.11/24,mtu=9000", "ip link set wire mtu 9000");
     const auto holder = open_rail("dpdk:wire");  // none of those did any harm
     expect_refusal("dpdk:wire", "is in use");

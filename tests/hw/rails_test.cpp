@@ -178,6 +178,45 @@ TEST(Queues, ASuccessorTakesOverTheSocketsAndWhatWaitsInThem) {
   EXPECT_FALSE(can_share(address));
 }
 
+// Sends numbered frames, and returns what arrives of each: the number, or ~0 if it is damaged.
+std::vector<std::uint32_t> through_faults(const std::string& faults, std::uint32_t count) {
+  const Rails from = open("udp:lo");
+  const Rails to = open("udp:lo," + faults);
+  std::vector<std::uint32_t> seen;
+  const auto collect = [&] {
+    for (const Fragment& frame : to[0]->receive()) {
+      const auto [number, again] = load<std::array<std::uint32_t, 2>>(frame.data);
+      seen.push_back(number == again ? number : ~0U);
+    }
+  };
+  for (std::uint32_t number = 0; number < count; ++number) {
+    Fragment& frame = from[0]->reserve()[0];
+    frame = {frame.data, 8, to[0]->info().address};
+    store(frame.data, std::array{number, number});
+    from[0]->transmit(1);
+    collect();
+  }
+  while (to[0]->wait_descriptor() < 0) collect();
+  return seen;
+}
+
+TEST(Faults, EachHappensAsOftenAsAskedAndTheSeedDecidesWhere) {
+  constexpr std::uint32_t count = 2000;
+  const std::vector<std::uint32_t> lossy = through_faults("loss=10%,seed=7", count);
+  EXPECT_NEAR(static_cast<double>(lossy.size()), 1800, 60);
+  EXPECT_EQ(through_faults("seed=7,loss=10%", count), lossy);
+  EXPECT_NE(through_faults("loss=10%,seed=8", count), lossy);
+
+  EXPECT_NEAR(static_cast<double>(through_faults("duplicate=10%", count).size()), 2200, 60);
+  const std::vector<std::uint32_t> damaged = through_faults("corrupt=10%", count);
+  EXPECT_NEAR(static_cast<double>(std::count(damaged.begin(), damaged.end(), ~0U)), 200, 60);
+
+  std::vector<std::uint32_t> shuffled = through_faults("reorder=10%", count);
+  EXPECT_FALSE(std::is_sorted(shuffled.begin(), shuffled.end()));
+  std::sort(shuffled.begin(), shuffled.end());
+  EXPECT_EQ(shuffled, through_faults("loss=0%", count));
+}
+
 TEST(Topology, ParsesCoreLists) {
   EXPECT_THAT(parse_core_list("2,4-6,2,0"), testing::ElementsAre(2, 4, 5, 6, 0));
   for (const char* wrong : {"", "a", "3-1", "1,", "-1", "0-99999999999"}) {

@@ -1,13 +1,17 @@
 #include "tests/hw/traffic.hpp"
 
+#include <gtest/gtest.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 
 #include <cstdio>
 #include <deque>
 #include <random>
 
 #include "core/bytes.hpp"
+#include "core/environment.hpp"
 #include "core/error.hpp"
 #include "core/time.hpp"
 #include "hw/rails.hpp"
@@ -62,9 +66,11 @@ void echo_until_readable(hw::Driver& rail, int stop) {
 
 }  // namespace
 
-std::unique_ptr<hw::Driver> open_rail(const std::string& spec) {
-  return std::move(hw::open_rails({&spec, 1}, {default_port, default_port}).front());
+std::unique_ptr<hw::Driver> open_rail(const std::string& spec, std::uint16_t port) {
+  return std::move(hw::open_rails({&spec, 1}, {port, port}).front());
 }
+
+bool in_guest() { return environment("GUEST_CABLES").has_value(); }
 
 Process start_echo(const std::string& spec, const Launch& launch) {
   const auto serve = [&] {
@@ -82,8 +88,8 @@ Process start_echo(const std::string& spec, const Launch& launch) {
   return echo;
 }
 
-Caller::Caller(const std::string& spec, const char* echo_ip)
-    : rail_(open_rail(spec)), echo_{parse_ipv4(echo_ip).value_or(Ipv4{}), default_port} {}
+Caller::Caller(const std::string& spec, const std::string& echo_ip, std::uint16_t port)
+    : rail_(open_rail(spec, port)), echo_{parse_ipv4(echo_ip).value_or(Ipv4{}), default_port} {}
 
 std::size_t Caller::send(NetAddress remote, std::span<const std::uint32_t> sizes) {
   const std::span<Fragment> room = rail_->reserve();
@@ -158,6 +164,29 @@ std::size_t Caller::flood(NetAddress remote, std::size_t frames) {
     rail_->receive();
   }
   return taken;
+}
+
+void expect_traffic(Caller& caller, int rounds) {
+  ASSERT_TRUE(caller.reach());
+  EXPECT_TRUE(caller.exchange_bursts(rounds));
+}
+
+int occurrences(std::string_view text, std::string_view part) {
+  int count = 0;
+  for (auto at = text.find(part); at != std::string_view::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+void drop_capabilities(std::uint32_t keep) {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> sets{{{keep, keep, 0}}};
+  ASSERT_EQ(syscall(SYS_capset, &header, sets.data()), 0);
+}
+
+std::string in_child(const std::function<void()>& body, const Host* host) {
+  const Outcome outcome = Process::fork(body, {.host = host}).wait(2 * patience);
+  EXPECT_TRUE(outcome.ok()) << outcome;
+  return outcome.err;
 }
 
 }  // namespace sluice::test

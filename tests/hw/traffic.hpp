@@ -8,11 +8,14 @@
 #include <vector>
 
 #include "hw/driver.hpp"
+#include "sluice/types.hpp"
 #include "tests/support/process.hpp"
 
 namespace sluice::test {
 
-std::unique_ptr<hw::Driver> open_rail(const std::string& spec);  // on default_port
+std::unique_ptr<hw::Driver> open_rail(const std::string& spec, std::uint16_t port = default_port);
+
+bool in_guest();  // of scripts/guest
 
 // Returns once the rail is open. It sleeps on the driver's descriptor, so a missed wake-up silences it.
 // SIGTERM makes it close the rail and exit.
@@ -20,7 +23,7 @@ Process start_echo(const std::string& spec, const Launch& launch);
 
 class Caller {
  public:
-  Caller(const std::string& spec, const char* echo_ip);
+  Caller(const std::string& spec, const std::string& echo_ip, std::uint16_t port = default_port);
 
   [[nodiscard]] hw::Driver& rail() const { return *rail_; }
 
@@ -45,5 +48,15 @@ class Caller {
   NetAddress echo_;
   std::uint64_t next_number_ = 0;
 };
+
+void expect_traffic(Caller& caller, int rounds = 12);
+
+// Runs `body` in a child, which must succeed, and returns what that logged.
+std::string in_child(const std::function<void()>& body, const Host* host = nullptr);
+
+// Leaves the calling thread only these, as a mask of CAP_ bits.
+void drop_capabilities(std::uint32_t keep = 0);
+
+int occurrences(std::string_view text, std::string_view part);
 
 }  // namespace sluice::test

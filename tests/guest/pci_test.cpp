@@ -1,0 +1,229 @@
+// The dpdk driver on emulated PCI NICs. It runs under `scripts/guest --numa --nics virtio --nics e1000e`.
+#include <fcntl.h>
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "core/bytes.hpp"
+#include "core/environment.hpp"
+#include "core/error.hpp"
+#include "hw/devices.hpp"
+#include "hw/rails.hpp"
+#include "hw/topology.hpp"
+#include "tests/hw/conformance.hpp"
+#include "tests/support/files.hpp"
+
+namespace sluice::test {
+namespace {
+
+using testing::HasSubstr;
+
+// `nic` is VIRTIO_A, E1000E_B and so on. Each B is on NUMA node 1.
+std::string address_of(const std::string& nic) {
+  return environment(("GUEST_" + nic).c_str()).value_or("none");
+}
+
+std::string rail_on(const std::string& nic, const std::string& options = "") {
+  return "dpdk:" + address_of(nic) + (nic.ends_with('A') ? "@10.66.0.1/24" : "@10.66.0.2/24") + options;
+}
+
+constexpr const char* ip_b = "10.66.0.2";
+
+INSTANTIATE_TEST_SUITE_P(Pci, Conformance,
+                         testing::ValuesIn(std::vector<Pairing>{
+                             {"virtio_vlan", rail_on("VIRTIO_A", ",vlan=7"), rail_on("VIRTIO_B", ",vlan=7"),
+                              ip_b, Pairing::Place::guest},
+                             {"e1000e_jumbo", rail_on("E1000E_A", ",mtu=9000"),
+                              rail_on("E1000E_B", ",mtu=9000"), ip_b, Pairing::Place::guest, 9000},
+                         }),
+                         testing::PrintToStringParamName());
+
+void shell(const std::string& commands) {
+  const Outcome outcome = run({"sh", "-ec", commands});
+  ASSERT_TRUE(outcome.ok()) << commands << ": " << outcome;
+}
+
+void expect_refusal(const std::string& spec, const char* fix) {
+  EXPECT_THAT([&] { open_rail(spec); },
+              testing::ThrowsMessage<Error>(AllOf(HasSubstr(spec), HasSubstr(fix))));
+}
+
+std::string obstacle_listed_for(const std::string& nic) {
+  for (const hw::Device& device : hw::list_devices()) {
+    if (device.rail.starts_with("dpdk:" + address_of(nic))) return device.obstacle;
+  }
+  return "not listed";
+}
+
+// The kernel has the NIC while this lives, as the interface "nic".
+class KernelsNic {
+ public:
+  explicit KernelsNic(const std::string& nic) : folder_("/sys/bus/pci/devices/" + address_of(nic)) {
+    bind("e1000e");
+    shell("ip link set $(ls " + folder_ + "/net) name nic mtu 9000 up");
+  }
+  KernelsNic(const KernelsNic&) = delete;
+  KernelsNic& operator=(const KernelsNic&) = delete;
+  ~KernelsNic() { bind("vfio-pci"); }
+
+ private:
+  void bind(const std::string& driver) const {
+    shell("modprobe " + driver + "; cd " + folder_ + "; echo " + driver +
+          " > driver_override; basename $PWD > driver/unbind;"
+          "basename $PWD > /sys/bus/pci/drivers_probe");
+  }
+
+  std::string folder_;
+};
+
+class Pci : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_TRUE(in_guest()) << "run this under scripts/guest"; }
+};
+
+// Linux is the judge of the tags and of the checksums that the NIC fills in.
+TEST_F(Pci, TalksToAKernelOverAVlanInJumboFramesAndLeavesItItsPort) {
+  const KernelsNic kernels("E1000E_B");
+  shell(
+      "ip link add link nic name tagged up type vlan id 7; ip address add 10.66.0.2/24 dev tagged;"
+      "ethtool -K nic rx off");
+  const Process echo = start_echo("udp:tagged", {});
+  in_child([] {
+    Caller caller(rail_on("E1000E_A", ",vlan=7,mtu=9000"), ip_b);
+    expect_traffic(caller, 6);
+    const Process ping({"ping", "-c1", "-w30", "-s", "8972", "10.66.0.1"});
+    EXPECT_TRUE(eventually([&] {
+      caller.rail().receive();
+      return !ping.running();
+    }));
+    EXPECT_TRUE(ping.wait().ok()) << ping.wait();
+
+    expect_refusal(rail_on("E1000E_B"), "the kernel's e1000e");
+    EXPECT_THAT(obstacle_listed_for("E1000E_B"), HasSubstr("--bind vfio-pci"));
+  });
+}
+
+void send_one(hw::Driver& rail, NetAddress to, std::uint8_t flow) {
+  hw::Fragment& frame = rail.reserve().front();
+  frame = {frame.data, 8, to, flow};
+  rail.transmit(1);
+}
+
+long free_hugepages(int node) {
+  return std::stol(read_file("/sys/devices/system/node/node" + std::to_string(node) +
+                             "/hugepages/hugepages-2048kB/free_hugepages"));
+}
+
+// Every queue answers what it gets, though only one of them hears ARP.
+void expect_flows_to_spread(hw::Driver& near, const hw::Queues& far) {
+  for (std::uint8_t flow = 0; flow < hw::flow_count; ++flow) send_one(near, far[0]->info().address, flow);
+  std::set<std::uint16_t> used;
+  std::size_t answers = 0;
+  EXPECT_TRUE(eventually([&] {
+    for (const auto& queue : far) {
+      queue->wait_descriptor();
+      for (std::size_t count = queue->receive().size(); count > 0; --count) {
+        used.insert(queue->info().queue);
+        send_one(*queue, near.info().address, 0);
+      }
+    }
+    near.wait_descriptor();
+    answers += near.receive().size();
+    return answers == hw::flow_count;
+  })) << answers;
+  EXPECT_GT(used.size(), 2);
+}
+
+void expect_to_follow_the_cable(hw::Driver& rail, const std::string& cable) {
+  for (const bool up : {false, true}) {
+    std::ofstream(environment("GUEST_CABLES").value_or(""))
+        << "set_link " << cable << (up ? " on" : " off") << std::endl;
+    EXPECT_TRUE(eventually([&] { return rail.link_up(Clock::now()) == up; })) << cable << ' ' << up;
+  }
+}
+
+// One process, because starting DPDK is what takes the time here.
+TEST_F(Pci, HasQueuesOnItsNodeKnowsItsLinkAndKeepsToItsVlan) {
+  const std::string log = in_child([] {
+    const auto near = open_rail(rail_on("VIRTIO_A"));
+    {
+      const std::array before{free_hugepages(0), free_hugepages(1)};
+      const hw::Queues far = hw::open_queues(rail_on("VIRTIO_B"), {.queues = 6});
+      ASSERT_EQ(far.size(), 4);
+      EXPECT_EQ(far[0]->info().numa_node, 1);
+      EXPECT_TRUE(far[0]->info().hugepages);
+      EXPECT_LE(before[0] - free_hugepages(0), 1);
+      EXPECT_GE(before[1] - free_hugepages(1), 12);
+      EXPECT_EQ(hw::place_threads({}, far[0]->info().numa_node).polling, 1);
+      EXPECT_EQ(hw::place_threads({}, 0).polling, 0);
+      expect_flows_to_spread(*near, far);
+      expect_to_follow_the_cable(*far[3], "virtio_b");
+    }
+
+    const hw::Queues without_rss = hw::open_queues(rail_on("E1000E_A"), {.queues = 2});
+    ASSERT_EQ(without_rss.size(), 1);
+    hw::Driver& untagged = *without_rss[0];
+    EXPECT_EQ(untagged.info().megabits_per_second, 1000);
+    const auto tagged = open_rail(rail_on("E1000E_B", ",vlan=8"));
+    send_one(untagged, tagged->info().address, 0);
+    send_one(*tagged, untagged.info().address, 0);
+    EXPECT_TRUE(eventually([&] {
+      for (hw::Driver* rail : {&untagged, tagged.get()}) {
+        rail->wait_descriptor();
+        EXPECT_TRUE(rail->receive().empty());
+      }
+      return untagged.counters().send_failures.get() + tagged->counters().send_failures.get() ==
+             2;  // ARP gave up
+    }));
+    expect_to_follow_the_cable(untagged, "e1000e_a");
+  });
+  EXPECT_EQ(occurrences(log, "has no link; check its cable"), 2) << log;
+}
+
+TEST_F(Pci, APortThatIsBusyMissingOrForbiddenIsNamedWithTheRemedy) {
+  EXPECT_EQ(obstacle_listed_for("VIRTIO_A"), "");
+  in_child([] {
+    const Fd holder(
+        open(("/dev/vfio/" +
+              std::filesystem::read_symlink("/sys/bus/pci/devices/" + address_of("VIRTIO_A") + "/iommu_group")
+                  .filename()
+                  .string())
+                 .c_str(),
+             O_RDWR));
+    expect_refusal(rail_on("VIRTIO_A"), "is busy; stop the process");
+    EXPECT_THAT(obstacle_listed_for("VIRTIO_A"), HasSubstr("is busy"));
+    expect_refusal("dpdk:0000:00:1e.0@10.66.0.1/24", address_of("VIRTIO_A").c_str());
+    expect_refusal("dpdk:" + address_of("VIRTIO_B"), "like @10.0.0.1/24");
+    ASSERT_EQ(seteuid(65534), 0);
+    expect_refusal(rail_on("VIRTIO_B"), "chown USER /dev/vfio/");
+    ASSERT_EQ(seteuid(0), 0);
+    EXPECT_EQ(open_rail(rail_on("VIRTIO_B"))->info().numa_node, 1);  // none of those did any harm
+  });
+}
+
+// DPDK's tap driver stands in for ConnectX: it too leaves the kernel its interface, and obeys the same flow
+// rule.
+TEST_F(Pci, AnIsolatedPortTakesOnlyItsOwnFramesFromTheKernel) {
+  shell("modprobe tun");
+  const TwoHosts hosts;
+  const Process echo = start_echo("udp:wire", {.host = &hosts.b});
+  hosts.b.run({"ethtool", "-K", "wire", "tx", "off"});  // a NIC gets no runs of frames
+  in_child(
+      [&] {
+        expect_refusal("dpdk:net_tap0,remote=wire@10.77.0.9/24", "ip address add 10.77.0.9/24 dev wire");
+        Caller caller("dpdk:net_tap0,iface=aside,remote=wire,mtu=1400", TwoHosts::ip_b);
+        expect_traffic(caller, 6);
+        EXPECT_GT(std::stol(read_file("/sys/class/net/aside/statistics/tx_packets")), 100);  // to DPDK
+        EXPECT_GT(std::stol(read_file("/sys/class/net/aside/statistics/rx_packets")), 100);
+        EXPECT_EQ(read_file("/sys/class/net/wire/mtu"), "1500\n");
+        hosts.b.run({"ip", "neighbour", "flush", "all"});
+        hosts.b.run({"ping", "-c1", "-w30", TwoHosts::ip_a});  // answered while the rail is not even polled
+      },
+      &hosts.a);
+}
+
+}  // namespace
+}  // namespace sluice::test
