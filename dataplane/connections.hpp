@@ -13,8 +13,8 @@ class Connections {
   Connections(State& state, Delivery& delivery, Recovery& recovery)
       : state_(state), delivery_(delivery), recovery_(recovery) {}
 
-  // Puts a channel on the connection to `peer`, asking for one if need be.
-  void place(std::uint32_t channel, const ask::Connect& peer);
+  // Puts a channel on the connection to `peer`, asking for one at the channel's site if need be.
+  void place(std::uint32_t channel, Incarnation peer);
 
   void apply(const decide::Established& decision, Instant now);
   void apply(const decide::Broken& decision);

@@ -7,6 +7,7 @@
 #include "dataplane/loopback.hpp"
 #include "dataplane/rx/receiver.hpp"
 #include "dataplane/tx/transmitter.hpp"
+#include "dataplane/wire/turns.hpp"
 
 namespace sluice::dataplane {
 namespace {
@@ -23,13 +24,22 @@ constexpr std::uint8_t probes_for_close = 4;
 struct Engine::Parts final : AckHandler {
   explicit Parts(const EngineConfig& config) : state(config) {}
 
-  void acknowledged(std::uint32_t connection, const chunk::Ack& ack, Bytes ranges, Instant now) override {
-    recovery.acknowledged(connection, ack, ranges, now);
+  void acknowledged(std::uint32_t path, const chunk::Ack& ack, Bytes ranges, Instant now) override {
+    recovery.acknowledged(path, ack, ranges, now);
   }
 
   [[nodiscard]] std::span<Rail> devices() { return std::span(state.rails).first(state.rails.size() - 1); }
 
   [[nodiscard]] NodePort in_node(PortId port) const { return {state.config.index, port}; }
+
+  // Commits read no clock, so a record is timed from the flush that follows.
+  void start_timing(Instant now) {
+    const Channel* channel = state.channels.find(std::exchange(state.to_time, {}));
+    Activity* activity = channel == nullptr ? nullptr : state.find_activity(*channel);
+    if (activity == nullptr || activity->queue.size() == 0) return;
+    activity->timed_end = activity->queue.end();
+    activity->timed_since = now;
+  }
 
   Loopback loopback;
   State state;
@@ -40,12 +50,13 @@ struct Engine::Parts final : AckHandler {
   Connections connections{state, delivery, recovery};
 };
 
-Engine::Engine(const EngineConfig& config, std::span<hw::Driver* const> rails)
+Engine::Engine(const EngineConfig& config, std::span<hw::Driver* const> rails, hw::Driver* local)
     : parts_(std::make_unique<Parts>(config)) {
   std::vector<Rail>& all = parts_->state.rails;
+  if (local == nullptr) local = &parts_->loopback;
   all = std::vector<Rail>(rails.size() + 1);
   for (std::size_t index = 0; index < all.size(); ++index) {
-    all[index].driver = index < rails.size() ? rails[index] : &parts_->loopback;
+    all[index].driver = index < rails.size() ? rails[index] : local;
     all[index].index = static_cast<RailIndex>(index);
   }
 }
@@ -54,16 +65,21 @@ Engine::~Engine() = default;
 
 std::size_t Engine::poll(Instant now) {
   Parts& parts = *parts_;
+  parts.state.lag.pass_begins(now);
+  parts.state.retire_activities();
   std::size_t work = 0;
   for (Rail& rail : parts.state.rails) work += parts.rx.receive(rail, now);
   work += parts.delivery.resume();
   work += parts.connections.expire(now);
-  return work + flush(now);
+  work += flush(now);
+  if (work != 0) parts.state.lag.pass_worked(now);
+  return work;
 }
 
 std::size_t Engine::flush(Instant now) {
   std::size_t work = 0;
   for (Rail& rail : parts_->state.rails) work += parts_->tx.transmit(rail, now);
+  if (parts_->state.to_time != ChannelId{}) parts_->start_timing(now);
   return work;
 }
 
@@ -72,10 +88,11 @@ Instant Engine::prepare_sleep(Instant now, std::vector<int>& descriptors) {
   const bool sent = flush(now) != 0;
   if (sent || !parts_->loopback.empty() || !state.resumed.empty() || !state.questions.empty()) return now;
   Instant wake = state.timers.next();
+  if (!state.rails.back().idle()) wake = std::min(wake, now + blind_poll_interval);
   for (const Rail& rail : parts_->devices()) {
     const int descriptor = rail.driver->wait_descriptor();
     if (descriptor >= 0) descriptors.push_back(descriptor);
-    if (descriptor < 0 || !rail.ready.empty()) wake = std::min(wake, now + blind_poll_interval);
+    if (descriptor < 0 || !rail.idle()) wake = std::min(wake, now + blind_poll_interval);
   }
   return wake;
 }
@@ -150,8 +167,9 @@ ChannelId Engine::open(PortId port, const Locator& peer) {
   State& state = parts_->state;
   const std::uint32_t index = state.add_channel(index_of(port));
   state.channels.at(index).peer = peer.endpoint;
-  state.channels.at(index).secret = std::make_unique<Secret>(peer.secret);
-  parts_->connections.place(index, {peer.incarnation, peer.net(), peer.engine});
+  state.activate(index).secret = peer.secret;
+  state.activate(index).site = {peer.net(), peer.engine};
+  parts_->connections.place(index, peer.incarnation);
   return state.channels.id_at(index);
 }
 
@@ -159,8 +177,8 @@ void Engine::close(ChannelId channel, Errc cause) {
   State& state = parts_->state;
   const Channel& closing = state.channels[channel];
   const bool nobody_to_tell =
-      closing.connection == no_index ||
-      (!state.connections.at(closing.connection).established() && closing.queue.size() == 0);
+      closing.connection == no_index || (!state.connections.at(closing.connection).established() &&
+                                         state.activate(index_of(channel)).queue.size() == 0);
   if (nobody_to_tell) {
     state.remove_channel(index_of(channel));
   } else {
@@ -169,33 +187,37 @@ void Engine::close(ChannelId channel, Errc cause) {
 }
 
 void Engine::foresee_close(ChannelId channel) {
-  parts_->state.closing.push_back(parts_->state.channels, index_of(channel));
+  State& state = parts_->state;
+  state.activate(index_of(channel));
+  state.closing.push_back(state.activities, state.channels[channel].activity);
 }
 
 std::string_view Engine::carrier(ChannelId channel) const {
   const State& state = parts_->state;
   const std::uint32_t connection = state.channels[channel].connection;
-  return state.rails[connection == no_index ? 0 : state.connections.at(connection).path.rail]
-      .driver->info()
-      .driver;
+  const std::uint32_t lead = connection == no_index ? no_index : state.connections.at(connection).lead;
+  return state.rails[lead == no_index ? 0 : state.paths.at(lead).rail].driver->info().driver;
 }
 
 std::byte* Engine::reserve(ChannelId channel, std::size_t size) {
   State& state = parts_->state;
-  SendQueue& queue = state.channels[channel].queue;
+  SendQueue& queue = state.activate(index_of(channel)).queue;
   return queue.size() + size > send_queue_bytes ? nullptr : queue.reserve(state.blocks, size);
 }
 
 void Engine::commit(ChannelId channel, std::size_t size) {
-  Channel& sender = parts_->state.channels[channel];
+  State& state = parts_->state;
+  Activity& sender = state.activate(index_of(channel));
   sender.queue.commit(size);
-  if (!sender.in_sending.listed()) parts_->state.schedule(index_of(channel));
+  if (sender.in_sending.listed()) return;
+  state.schedule(index_of(channel));
+  if (sender.timed_since == never) state.to_time = channel;
 }
 
 SinkId Engine::open_sink(ChannelId channel, MutableBytes buffer, Cookie cookie) {
   State& state = parts_->state;
   const SinkId id = state.sinks.emplace(index_of(channel), buffer, cookie).id;
-  state.channels[channel].sinks.push_back(state.sinks, index_of(id));
+  state.activate(index_of(channel)).sinks.push_back(state.sinks, index_of(id));
   return id;
 }
 
@@ -205,13 +227,13 @@ void Engine::close_sink(SinkId sink) {
 
 PushId Engine::push(ChannelId channel, SinkId sink, std::uint64_t offset, Bytes bytes, Cookie cookie) {
   State& state = parts_->state;
-  Channel& sender = state.channels[channel];
+  const Channel& sender = state.channels[channel];
   const PushId id = state.pushes.emplace(index_of(channel), sink, offset, bytes, cookie).id;
-  sender.pushes.push_back(state.pushes, index_of(id));
+  state.activate(index_of(channel)).pushes.push_back(state.pushes, index_of(id));
   // A sink's id arrives on the channel, so only a confused caller pushes before that is open.
   if (sender.connection != no_index && sender.open_at_both_ends()) {
-    state.connections.at(sender.connection).pushing.push_back(state.pushes, index_of(id));
-    state.wake(sender.connection);
+    turns::queue_push(state, index_of(id));
+    state.wake(state.connections.at(sender.connection));
   }
   return id;
 }
@@ -223,11 +245,11 @@ void Engine::cancel_push(PushId push) {
 bool Engine::drained() const {
   const State& state = parts_->state;
   for (std::uint32_t index = state.closing.front(); index != no_index;) {
-    const Channel& channel = state.channels.at(index);
-    if (!channel.has_said_all() || state.connections.at(channel.connection).path.probes < probes_for_close) {
-      return false;
-    }
-    index = channel.in_closing.next;
+    const Channel& channel = state.channels.at(state.activities.at(index).channel);
+    if (!state.has_said_all(channel)) return false;
+    const std::uint32_t lead = state.connections.at(channel.connection).lead;
+    if (lead == no_index || state.paths.at(lead).probes < probes_for_close) return false;
+    index = state.activities.at(index).in_closing.next;
   }
   return true;
 }
@@ -242,5 +264,24 @@ void Engine::shut_down() {
 const EngineCounters& Engine::counters() const { return parts_->state.counters; }
 
 const FrameCounters& Engine::counters(RailIndex rail) const { return parts_->state.rails[rail].counters; }
+
+std::vector<PathReport> Engine::report_paths() const {
+  const State& state = parts_->state;
+  std::vector<PathReport> reports;
+  reports.reserve(state.paths.size());
+  state.paths.for_each([&](State::Slot, const Path& path) {
+    reports.push_back({.remote = path.remote,
+                       .rail = path.rail,
+                       .up = path.up(),
+                       .tx_bytes = path.tx_bytes,
+                       .rx_bytes = path.rx_bytes,
+                       .tx_frames = path.next_number - state.config.first_frame_number,
+                       .retransmitted_frames = path.retransmitted_frames,
+                       .round_trip = path.round_trip.smoothed(),
+                       .window = path.window.bytes(),
+                       .frame_size = path.frame_limit.bytes()});
+  });
+  return reports;
+}
 
 }  // namespace sluice::dataplane

@@ -18,11 +18,27 @@
 
 namespace sluice::dataplane {
 
+// A path, as operators see it.
+struct PathReport {
+  NetAddress remote;
+  RailIndex rail = 0;
+  bool up = false;
+  std::uint64_t tx_bytes = 0;
+  std::uint64_t rx_bytes = 0;
+  std::uint64_t tx_frames = 0;
+  std::uint64_t retransmitted_frames = 0;
+  Duration round_trip{};
+  std::uint32_t window = 0;
+  std::uint32_t frame_size = 0;
+};
+
 // The channel, sink and push calls are those of core/route.hpp, except that nothing leaves before the
 // next `poll` or `flush`. Channel ids must be live; the engine does not ask whose they are.
 class Engine {
  public:
-  Engine(const EngineConfig& config, std::span<hw::Driver* const> rails);
+  // `local` leads to the node's own engines, this one among them. The host that gives one also decides when
+  // it lets the engine sleep.
+  Engine(const EngineConfig& config, std::span<hw::Driver* const> rails, hw::Driver* local = nullptr);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   Engine(Engine&&) = delete;
@@ -77,6 +93,8 @@ class Engine {
 
   [[nodiscard]] const EngineCounters& counters() const;
   [[nodiscard]] const FrameCounters& counters(RailIndex rail) const;
+  // Visits every connection.
+  [[nodiscard]] std::vector<PathReport> report_paths() const;
 
  private:
   struct Parts;

@@ -20,7 +20,7 @@ struct Handshaker::Parts {
     if (!view) return;
     const auto is = [&](auto& chunk) { return view->kind == chunk.kind && take(view->body, chunk); };
     if (chunk::Lookup lookup; is(lookup)) return names.on_lookup(frame, lookup, view->body);
-    if (frame.rail >= outbox.rails().size()) return;
+    if (frame.rail > outbox.local_rail()) return;
     if (chunk::Hello hello; is(hello)) return connector.on_hello(frame, hello, now);
     if (chunk::Reset reset; is(reset)) return connector.on_reset(frame, reset);
     if (chunk::Found found; is(found)) return names.on_found(found, view->body);

@@ -13,6 +13,10 @@ namespace sluice::dataplane {
 
 class SendQueue {
  public:
+  SendQueue() = default;
+  // Empty, with everything before `offset` acknowledged.
+  explicit SendQueue(std::uint64_t offset) : end_(offset) { acknowledged_.add(0, offset); }
+
   // Stream offsets of the first byte not yet acknowledged, and of the next to be committed.
   [[nodiscard]] std::uint64_t begin() const { return acknowledged_.floor(); }
   [[nodiscard]] std::uint64_t end() const { return end_; }

@@ -15,35 +15,45 @@ bool Delivery::stream(std::uint32_t index, std::uint64_t offset, Bytes bytes) {
     offset = channel.delivered;
   }
 
-  if (channel.held == nullptr && offset == channel.delivered) [[likely]] {
+  const Activity* const busy = state_.find_activity(channel);
+  if ((busy == nullptr || busy->held == nullptr) && offset == channel.delivered) [[likely]] {
     const std::size_t taken = state_.listener(channel).deliver(state_.channels.id_at(index), bytes);
     credit::spent(state_, index, taken);
     if (taken == bytes.size()) return true;
-    state_.ports.at(channel.port).stalled.push_back(state_.channels, index);
+    stall(index);
     bytes = bytes.subspan(taken);
     offset += taken;
   }
 
-  if (channel.held == nullptr) channel.held = std::make_unique<Reassembly>(state_.blocks, channel.delivered);
-  if (!channel.held->store(offset, bytes)) return false;
-  if (!channel.in_stalled.listed()) drain(index);
+  Activity& activity = state_.activate(index);
+  if (activity.held == nullptr)
+    activity.held = std::make_unique<Reassembly>(state_.blocks, channel.delivered);
+  if (!activity.held->store(offset, bytes)) return false;
+  if (!activity.in_stalled.listed()) drain(index);
   return true;
 }
 
+void Delivery::stall(std::uint32_t index) {
+  const Channel& channel = state_.channels.at(index);
+  state_.activate(index);
+  state_.ports.at(channel.port).stalled.push_back(state_.activities, channel.activity);
+}
+
 bool Delivery::drain(std::uint32_t index) {
-  Channel& channel = state_.channels.at(index);
+  const Channel& channel = state_.channels.at(index);
+  std::unique_ptr<Reassembly>& held = state_.activate(index).held;
   const ChannelId id = state_.channels.id_at(index);
   ChannelListener& listener = state_.listener(channel);
-  while (channel.held != nullptr && !channel.held->front().empty()) {
+  while (held != nullptr && !held->front().empty()) {
     // A peer that gives back credit which it has spent must not get more delivered than was granted.
-    const Bytes next = channel.held->front();
+    const Bytes next = held->front();
     if (next.size() > channel.unspent_credit()) break;
     const std::size_t taken = listener.deliver(id, next);
-    channel.held->consume(taken);
-    if (channel.held->empty()) channel.held.reset();
+    held->consume(taken);
+    if (held->empty()) held.reset();
     credit::spent(state_, index, taken);
     if (taken != next.size()) {
-      state_.ports.at(channel.port).stalled.push_back(state_.channels, index);
+      stall(index);
       return false;
     }
   }
@@ -57,7 +67,9 @@ bool Delivery::drain(std::uint32_t index) {
 
 bool Delivery::bulk(std::uint32_t connection, const chunk::Bulk& header, Bytes bytes) {
   const Channel* channel = state_.channels.find_at(header.channel_index);
-  if (channel == nullptr || channel->connection != connection || channel->sinks.empty()) return true;
+  if (channel == nullptr || channel->connection != connection) return true;
+  if (const Activity* busy = state_.find_activity(*channel); busy == nullptr || busy->sinks.empty())
+    return true;
   // A sink that has filled or closed is gone, so a late frame finds nothing to write to.
   ChannelListener& listener = state_.listener(*channel);
   const SinkId id = listener.resolve(header.sink);
@@ -80,14 +92,14 @@ bool Delivery::bulk(std::uint32_t connection, const chunk::Bulk& header, Bytes b
 void Delivery::end(std::uint32_t index, Errc cause) {
   Channel& channel = state_.channels.at(index);
   if (channel.phase == Channel::Phase::closing) {
-    if (channel.queue.size() != 0 && cause != Errc::peer_closed) state_.drain_error = cause;
+    if (!state_.has_said_all(channel) && cause != Errc::peer_closed) state_.drain_error = cause;
     state_.remove_channel(index);
     return;
   }
   state_.leave_connection(index);
   channel.phase = Channel::Phase::ended;
   channel.cause = cause;
-  if (!channel.in_stalled.listed()) drain(index);
+  if (!state_.activate(index).in_stalled.listed()) drain(index);
 }
 
 std::size_t Delivery::resume() {
@@ -95,7 +107,10 @@ std::size_t Delivery::resume() {
   for (auto ports = std::exchange(state_.resumed, {}); !ports.empty();) {
     Port& port = state_.ports.at(ports.pop_front(state_.ports));
     // A channel that stalls again goes to the back, so the next turn starts with another.
-    while (!port.stalled.empty() && drain(port.stalled.pop_front(state_.channels))) ++work;
+    while (!port.stalled.empty() &&
+           drain(state_.activities.at(port.stalled.pop_front(state_.activities)).channel)) {
+      ++work;
+    }
   }
   return work;
 }

@@ -23,6 +23,7 @@ class Delivery {
   std::size_t resume();
 
  private:
+  void stall(std::uint32_t index);
   // False if the listener ran out of room.
   bool drain(std::uint32_t index);
 

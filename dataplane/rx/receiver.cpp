@@ -37,14 +37,17 @@ void Receiver::frame(Rail& rail, const Fragment& fragment, Instant now) {
   }
   if ((header.flags & frame_flag::control) != 0) return to_handshaker(rail, fragment, fragment.size);
 
-  const Arrival arrival{state_.find_connection(header.connection), header.number, now};
-  if (arrival.connection == no_index) {
+  const std::uint32_t index = state_.find_connection(header.connection);
+  if (index == no_index) {
     rail.counters.stray_frames.add();
-    return to_handshaker(rail, fragment, sizeof header);
+    if (fragment.size >= reset_frame_size) to_handshaker(rail, fragment, sizeof header);
+    return;
   }
-  Path& path = state_.connections.at(arrival.connection).path;
-  if (!path.received.is_new(arrival.number)) return rail.counters.duplicate_frames.add();
-  path.newest_seen = std::max(path.newest_seen, arrival.number);
+  const std::span<const std::uint32_t> paths = state_.connections.at(index).paths();
+  if (header.path() >= paths.size()) return rail.counters.corrupt_frames.add();
+  const Arrival arrival{index, paths[header.path()], now};
+  Path& path = state_.paths.at(arrival.path);
+  if (!path.received.is_new(header.number)) return rail.counters.duplicate_frames.add();
 
   // Every chunk can be applied twice, so a frame may be given up halfway.
   bool needs_ack = false;
@@ -54,25 +57,37 @@ void Receiver::frame(Rail& rail, const Fragment& fragment, Instant now) {
   }
   if (!body.empty()) return rail.counters.corrupt_frames.add();
 
-  if (arrival.number >= path.received.end()) path.largest_arrived = now;
-  const bool in_order = path.received.add(arrival.number);
-  if (needs_ack) owe_ack(arrival, fragment.size, !in_order || (header.flags & frame_flag::ack_now) != 0);
+  path.rx_bytes += fragment.size;
+  if (header.number >= path.received.end()) path.largest_arrived = now;
+  const bool in_order = path.received.add(header.number);
+  if (needs_ack) owe_ack(arrival, fragment, header.flags, in_order);
 }
 
 void Receiver::to_handshaker(const Rail& rail, const Fragment& fragment, std::size_t size) {
   state_.questions.emplace_back(ControlFrame::copy_of(rail.index, fragment, size));
 }
 
-void Receiver::owe_ack(const Arrival& arrival, std::uint32_t bytes, bool urgent) {
-  Path& path = state_.connections.at(arrival.connection).path;
-  if (path.ack_deadline == never) {
-    path.ack_deadline = arrival.now + max_ack_delay;
-    state_.timers.no_later_than(arrival.connection, path.ack_deadline);
+void Receiver::owe_ack(const Arrival& arrival, const Fragment& fragment, std::uint8_t flags, bool in_order) {
+  Path& path = state_.paths.at(arrival.path);
+  FrameCounters& counters = state_.rails[path.rail].counters;
+  if (fragment.congested) [[unlikely]] {
+    ++path.marks_seen;
+    counters.congestion_marks.add();
   }
-  path.unacknowledged_bytes += bytes;
-  if (urgent || path.unacknowledged_bytes >= bytes_per_ack) {
+  const bool unheard = (flags & frame_flag::unheard) != 0;
+  const bool was_unheard = std::exchange(path.peer_unheard, unheard);
+  if (path.ack_deadline == never) {
+    // We have answered such a probe already, so it is our answers that do not arrive.
+    if (unheard && was_unheard && path.source_port.move()) counters.port_changes.add();
+    // The path seems to be back, and an answer to our own probe will prove it.
+    if (!path.up()) path.probe_due = true;
+    path.ack_deadline = arrival.now + max_ack_delay;
+    state_.timers.no_later_than(arrival.path, path.ack_deadline);
+  }
+  path.unacknowledged_bytes += fragment.size;
+  if (!in_order || (flags & frame_flag::ack_now) != 0 || path.unacknowledged_bytes >= bytes_per_ack) {
     path.ack_urgent = true;
-    state_.wake(arrival.connection);
+    state_.prompt(arrival.path);
   }
 }
 
@@ -107,16 +122,17 @@ Channel* Receiver::find_channel(const Arrival& arrival, ChannelId id) const {
 }
 
 bool Receiver::on(const Arrival& arrival, const chunk::Ack& ack, Bytes ranges) {
-  if (ack.largest >= state_.connections.at(arrival.connection).path.next_number) return false;
-  acks_.acknowledged(arrival.connection, ack, ranges, arrival.now);
+  if (ack.largest >= state_.paths.at(arrival.path).next_number) return false;
+  state_.connections.at(arrival.connection).hear_of_opens(ack.opens);
+  acks_.acknowledged(arrival.path, ack, ranges, arrival.now);
   return true;
 }
 
 bool Receiver::on(const Arrival& arrival, const chunk::Open& open, Bytes) {
   const Connection& connection = state_.connections.at(arrival.connection);
   const ChannelId source = open.source;
-  if (state_.accepted.contains({arrival.connection, source})) return true;
-  if (source == ChannelId{} || arrival.number < connection.first_fresh_open ||
+  if (state_.accepted.contains(arrival.connection, source)) return true;
+  if (source == ChannelId{} || precedes(open.serial, connection.first_fresh_open) ||
       connection.channel_count >= max_channels_per_connection) {
     return false;
   }
@@ -147,8 +163,8 @@ bool Receiver::on(const Arrival& arrival, const chunk::Credit& news, Bytes) {
   if (!channel->open_at_both_ends()) {
     if (news.source == ChannelId{}) return false;
     channel->remote = news.source;
-    channel->secret.reset();
-    state_.connections.at(arrival.connection).unheard.erase(state_.channels, index);
+    state_.activate(index).secret = {};
+    state_.connections.at(arrival.connection).unheard.erase(state_.activities, channel->activity);
     credit::top_up(state_, index);
     state_.signal(index);
   }
@@ -158,6 +174,7 @@ bool Receiver::on(const Arrival& arrival, const chunk::Credit& news, Bytes) {
 
 bool Receiver::on(const Arrival& arrival, const chunk::Close& close, Bytes) {
   if (find_channel(arrival, close.channel) != nullptr) {
+    state_.connections.at(arrival.connection).hear_of_opens(close.opens);
     delivery_.end(index_of(close.channel), untrusted_cause(close.cause));
   }
   return true;

@@ -12,7 +12,7 @@ namespace sluice::dataplane {
 // The sending half, as far as the receiving half knows it.
 class AckHandler {
  public:
-  virtual void acknowledged(std::uint32_t connection, const chunk::Ack& ack, Bytes ranges, Instant now) = 0;
+  virtual void acknowledged(std::uint32_t path, const chunk::Ack& ack, Bytes ranges, Instant now) = 0;
 
  protected:
   ~AckHandler() = default;
@@ -29,13 +29,14 @@ class Receiver {
  private:
   struct Arrival {
     std::uint32_t connection;
-    std::uint64_t number;
+    std::uint32_t path;
     Instant now;
   };
 
   void frame(Rail& rail, const Fragment& fragment, Instant now);
   void to_handshaker(const Rail& rail, const Fragment& fragment, std::size_t size);
-  void owe_ack(const Arrival& arrival, std::uint32_t bytes, bool urgent);
+  // For a frame that asks for an acknowledgement.
+  void owe_ack(const Arrival& arrival, const Fragment& fragment, std::uint8_t flags, bool in_order);
 
   // Each returns false if the frame must not be acknowledged.
   bool dispatch(const Arrival& arrival, ChunkView view);

@@ -9,69 +9,78 @@ namespace {
 // Hellos from further engines go unanswered until some leave.
 constexpr std::size_t max_peerings = 1 << 18;
 
-// How long a stranger's Hello is remembered if nothing follows it.
-constexpr Duration stranger_lifetime = std::chrono::seconds(2);
+// A flood of Hellos pushes out only those that have proved nothing, and an honest one needs a round trip.
+constexpr std::size_t max_strangers = 1 << 14;
+// How long a Hello is remembered if nothing follows it.
+constexpr Duration unconfirmed_lifetime = std::chrono::seconds(2);
 
 }  // namespace
 
 // Ids start at a random generation, so frames for an earlier run of this engine match nothing.
-Connector::Connector(Outbox& outbox)
-    : outbox_(outbox), peerings_(static_cast<std::uint32_t>(outbox.draw())) {}
+Connector::Connector(Outbox& outbox) : outbox_(outbox), peerings_(static_cast<std::uint32_t>(outbox.draw())) {
+  const std::size_t count = std::min(outbox.rails().size(), max_paths);
+  std::transform(outbox.rails().begin(), outbox.rails().begin() + count, offers_.begin(), offer_of);
+}
 
 void Connector::handle(const ask::Connect& question, Instant now) {
-  const auto known = by_peer_.find(question.peer);
-  const ConnectionId id =
-      known != by_peer_.end()
-          ? known->second
-          : add(question.peer, {outbox_.rail_towards(question.remote.ip), question.remote, question.engine});
-  Peering& peering = peerings_[id];
-  if (peering.confirmed) return;
-  peering.wanted = true;
+  const ConnectionId known = find(question.peer);
+  if (known != ConnectionId{} && peerings_[known].confirmed) return;
   if (question.peer == outbox_.config().incarnation) {
-    peering.at.rail = static_cast<RailIndex>(outbox_.rails().size());
-    learn(id, hello_for(id));
-    return confirm(id);
+    const ConnectionId id = add(question.peer, now);
+    peerings_[id].at = {.rail = outbox_.local_rail(), .engine = outbox_.config().index};
+    peerings_[id].their_id = id;
+    return confirm(id, hello_for(id, peerings_[id].at));
   }
-  say_hello(id);
-  timers_.no_later_than(index_of(id), now + peering.retry.next());
+  const auto [attempt, added] = attempt_by_site_.try_emplace(key(question.peer, question.site));
+  if (!added) return;
+  attempt->second = attempts_.emplace(question).id;
+  try_again(attempt->second, now);
 }
 
 void Connector::handle(const ask::Forget& question) {
   const Peering* peering = peerings_.find(question.connection);
   if (peering == nullptr) return;
-  reset(peering->at, question.connection, peering->theirs.id, question.cause);
+  if (peering->peer != outbox_.config().incarnation) {
+    reset(peering->at, question.connection, peering->their_id, question.cause);
+  }
   remove(question.connection);
 }
 
 void Connector::on_hello(const ControlFrame& frame, const chunk::Hello& hello, Instant now) {
   const Incarnation self = outbox_.config().incarnation;
   const Incarnation peer = hello.from;
-  if (hello.id == ConnectionId{} || peer == self || hello.frame_size < hw::min_frame_size) return;
-  if (hello.to != self) return reset(sender_of(frame), {}, hello.id, Errc::peer_died);
+  if (hello.id == ConnectionId{} || hello.sent_on >= max_paths) return;
+  const chunk::RailOffer offer = hello.rails[hello.sent_on];
+  if (offer.frame_size < hw::min_frame_size) return;
+  Destination sender = sender_of(frame);
+  if (hello.flow != 0) sender.remote.port = offer.port;
+  sender.flow = hello.flow;
+  if (hello.to != self) return reset(sender, {}, hello.id, Errc::peer_died);
+  if (peer == self) return;
 
-  const auto known = by_peer_.find(peer);
-  ConnectionId id = known == by_peer_.end() ? ConnectionId{} : known->second;
-  if (id != ConnectionId{} && peerings_[id].theirs.id != ConnectionId{}) {
-    const std::uint64_t serial = peerings_[id].theirs.serial;
-    if (hello.serial < serial) return;
-    if (hello.serial > serial) {
+  ConnectionId id = find(peer);
+  if (id != ConnectionId{} && peerings_[id].their_id != ConnectionId{}) {
+    if (hello.serial < peerings_[id].their_serial) return;
+    if (hello.serial > peerings_[id].their_serial) {
       // The peer has started over, so our id may be bound to something that it has forgotten.
-      fail(id, Errc::peer_unreachable);
-      const auto renewed = by_peer_.find(peer);
-      id = renewed == by_peer_.end() ? ConnectionId{} : renewed->second;
+      fail(std::exchange(id, {}), Errc::peer_unreachable);
     }
   }
   if (hello.echo != ConnectionId{} && hello.echo != id)
-    return reset(sender_of(frame), hello.echo, hello.id, Errc::peer_unreachable);
-  if (id == ConnectionId{}) {
-    if (peerings_.size() >= max_peerings) return;
-    id = add(peer, sender_of(frame));
-    timers_.no_later_than(index_of(id), now + stranger_lifetime);
-  }
+    return reset(sender, hello.echo, hello.id, Errc::peer_unreachable);
+  if (id == ConnectionId{}) id = admit_stranger(peer, now);
+  if (id == ConnectionId{}) return;
 
-  if (peerings_[id].theirs.id == ConnectionId{}) learn(id, hello);
-  if (hello.echo == id) confirm(id);
-  if (hello.confirmed == 0) say_hello(id);
+  Peering& peering = peerings_[id];
+  if (peering.their_id == ConnectionId{}) {
+    peering.their_id = hello.id;
+    peering.their_serial = hello.serial;
+  }
+  if (!peering.confirmed) {
+    peering.at = sender;
+    if (hello.echo == id) confirm(id, hello);
+  }
+  if (hello.confirmed == 0) say_hello(id, sender);
 }
 
 void Connector::on_reset(const ControlFrame& frame, const chunk::Reset& reset) {
@@ -82,103 +91,178 @@ void Connector::on_reset(const ControlFrame& frame, const chunk::Reset& reset) {
   }
   const Peering* peering = peerings_.find(id);
   if (peering == nullptr) return;
-  if (reset.from != peering->peer) return fail(id, Errc::peer_died);
-  // Our one id may have met two of the peer's in turn; the end of the other is not our concern.
-  if (reset.senders_id == peering->theirs.id) fail(id, untrusted_cause(reset.cause));
+  if (reset.from == peering->peer) {
+    // Our one id may have met two of the peer's in turn; the end of the other is not our concern.
+    if (reset.senders_id == peering->their_id) fail(id, untrusted_cause(reset.cause));
+  } else if (!peering->confirmed) {
+    on_wrong_peer(peering->peer, {frame.remote, frame.source_engine()});
+  } else if (reset.receivers_id == ConnectionId{}) {
+    // Unlike the late answer to a Hello that went astray, this came from where the peer was.
+    fail(id, Errc::peer_died);
+  }
 }
 
 void Connector::on_stray(const ControlFrame& frame, ConnectionId id) {
   const Peering* peering = peerings_.find(id);
   if (peering == nullptr) return reset(sender_of(frame), id, {}, Errc::peer_unreachable);
   // The peer's last Hello was lost or is late. Asking for it again is quicker than the timer.
-  if (!peering->confirmed) say_hello(id);
+  if (!peering->confirmed && peering->their_id != ConnectionId{}) say_hello(id, peering->at);
 }
 
 void Connector::expire(Instant now) {
-  while (timers_.next() <= now) {
-    const ConnectionId id = peerings_.id_at(timers_.pop());
-    Peering& peering = peerings_[id];
-    if (!peering.wanted) {
-      remove(id);
-    } else if (peering.retry.outlasted(outbox_.config().timeout)) {
-      outbox_.decide(decide::Unreachable{peering.peer, Errc::peer_unreachable});
+  while (attempt_timers_.next() <= now) {
+    const AttemptId id = attempts_.id_at(attempt_timers_.pop());
+    if (attempts_[id].retry.outlasted(outbox_.config().timeout)) {
+      end_attempt(id, Errc::peer_unreachable);
+    } else {
+      try_again(id, now);
+    }
+  }
+  while (peering_timers_.next() <= now) {
+    const ConnectionId id = peerings_.id_at(peering_timers_.pop());
+    if (first_attempt(peerings_[id].peer) == AttemptId{}) {
       remove(id);
     } else {
-      say_hello(id);
-      timers_.no_later_than(index_of(id), now + peering.retry.next());
+      peering_timers_.no_later_than(index_of(id), now + unconfirmed_lifetime);
     }
   }
 }
 
-ConnectionId Connector::add(Incarnation peer, const Destination& at) {
-  return by_peer_[peer] = peerings_.emplace(peer, at, ++serial_, outbox_.draw()).id;
+void Connector::try_again(AttemptId id, Instant now) {
+  auto& [question, retry] = attempts_[id];
+  ConnectionId peering = find(question.peer);
+  if (peering == ConnectionId{}) peering = add(question.peer, now);
+  befriend(peering);
+  const RailIndex rail = rail_for(question);
+  const std::uint8_t flow = rail == outbox_.local_rail() ? 0 : retry.flow();
+  say_hello(peering, {rail, question.site.remote, question.site.engine, flow});
+  attempt_timers_.no_later_than(index_of(id), now + retry.next());
+}
+
+void Connector::end_attempt(AttemptId id, Errc failure) {
+  const ask::Connect& question = attempts_[id].question;
+  if (failure != Errc::ok) outbox_.decide(decide::Unreachable{question.peer, question.site, failure});
+  attempt_by_site_.erase(key(question.peer, question.site));
+  attempt_timers_.cancel(index_of(id));
+  attempts_.erase(id);
+}
+
+Connector::AttemptId Connector::first_attempt(Incarnation peer) const {
+  const auto found = attempt_by_site_.lower_bound(key(peer, {}));
+  return found != attempt_by_site_.end() && std::get<Incarnation>(found->first) == peer ? found->second
+                                                                                        : AttemptId{};
+}
+
+// Another engine answers there. A node that has fewer engines than it had answers with one that it does have.
+void Connector::on_wrong_peer(Incarnation wanted, Site site) {
+  auto found = attempt_by_site_.find(key(wanted, site));
+  if (found == attempt_by_site_.end()) {
+    const auto first = attempt_by_site_.lower_bound(key(wanted, {site.remote, 0}));
+    const auto end = attempt_by_site_.upper_bound(key(wanted, {site.remote, 0xff}));
+    if (first != end && std::next(first) == end && std::get<EngineIndex>(first->first) > site.engine)
+      found = first;
+  }
+  if (found != attempt_by_site_.end()) end_attempt(found->second, Errc::peer_died);
+}
+
+ConnectionId Connector::find(Incarnation peer) const {
+  const auto found = by_peer_.find(peer);
+  return found == by_peer_.end() ? ConnectionId{} : found->second;
+}
+
+ConnectionId Connector::add(Incarnation peer, Instant now) {
+  const ConnectionId id = by_peer_[peer] = peerings_.emplace(peer, ++serial_, outbox_.draw()).id;
+  peering_timers_.no_later_than(index_of(id), now + unconfirmed_lifetime);
+  return id;
+}
+
+ConnectionId Connector::admit_stranger(Incarnation peer, Instant now) {
+  if (stranger_count_ >= max_strangers) remove(peerings_.id_at(strangers_.front()));
+  if (peerings_.size() >= max_peerings) return {};
+  const ConnectionId id = add(peer, now);
+  strangers_.push_back(peerings_, index_of(id));
+  ++stranger_count_;
+  return id;
+}
+
+void Connector::befriend(ConnectionId id) {
+  if (peerings_[id].in_strangers.listed()) --stranger_count_;
+  strangers_.erase(peerings_, index_of(id));
 }
 
 void Connector::remove(ConnectionId id) {
   const Peering& peering = peerings_[id];
+  befriend(id);
   by_peer_.erase(peering.peer);
-  by_remote_id_.erase(key(peering.at.remote, peering.theirs.id));
-  timers_.cancel(index_of(id));
+  if (peering.confirmed) by_remote_id_.erase(key(peering.at.remote, peering.their_id));
+  peering_timers_.cancel(index_of(id));
   peerings_.erase(id);
 }
 
+// If the peer lives and has only lost track, attempts go on under a new id, with the time that they have
+// left.
 void Connector::fail(ConnectionId id, Errc cause) {
-  const Peering old = peerings_[id];
+  const Incarnation peer = peerings_[id].peer;
+  if (peerings_[id].confirmed) outbox_.decide(decide::Broken{id, cause});
   remove(id);
-  if (old.confirmed) {
-    outbox_.decide(decide::Broken{id, cause});
-  } else if (old.wanted && cause != Errc::peer_unreachable) {
-    outbox_.decide(decide::Unreachable{old.peer, cause});
-  } else if (old.wanted) {
-    // The peer lives and has only lost track, so try again under a new id, with the time that is left.
-    const ConnectionId fresh = add(old.peer, old.at);
-    peerings_[fresh].wanted = true;
-    peerings_[fresh].retry = old.retry;
-    timers_.no_later_than(index_of(fresh), Instant{});
-  }
+  if (cause == Errc::peer_unreachable) return;
+  while (first_attempt(peer) != AttemptId{}) end_attempt(first_attempt(peer), cause);
 }
 
-void Connector::learn(ConnectionId id, const chunk::Hello& hello) {
-  peerings_[id].theirs = hello;
-  by_remote_id_[key(peerings_[id].at.remote, hello.id)] = id;
-}
-
-void Connector::confirm(ConnectionId id) {
+void Connector::confirm(ConnectionId id, const chunk::Hello& hello) {
   Peering& peering = peerings_[id];
-  if (std::exchange(peering.confirmed, true)) return;
-  timers_.cancel(index_of(id));
-  const std::uint32_t their_frame_size = peering.theirs.frame_size;
-  outbox_.decide(
-      decide::Established{.local_id = id,
-                          .remote_id = peering.theirs.id,
-                          .peer = peering.peer,
-                          .rail = peering.at.rail,
-                          .remote = peering.at.remote,
-                          .remote_engine = peering.at.engine,
-                          .local_challenge = peering.challenge,
-                          .remote_challenge = peering.theirs.challenge,
-                          .frame_size = std::min(std::uint32_t{hello_for(id).frame_size}, their_frame_size),
-                          .remote_receive_bytes = peering.theirs.receive_bytes});
+  peering.confirmed = true;
+  befriend(id);
+  peering_timers_.cancel(index_of(id));
+  by_remote_id_[key(peering.at.remote, peering.their_id)] = id;
+  while (first_attempt(peering.peer) != AttemptId{}) end_attempt(first_attempt(peering.peer), Errc::ok);
+
+  const chunk::Hello ours = hello_for(id, peering.at);
+  const chunk::RailOffer theirs = hello.rails[hello.sent_on];
+  const PathPlan handshake{peering.at.remote, peering.at.rail,
+                           common_frame_size(ours.rails[ours.sent_on], theirs), theirs.receive_bytes};
+  const bool we_are_first = outbox_.config().incarnation < peering.peer;
+  const bool alone = peering.at.rail >= std::min<std::size_t>(outbox_.local_rail(), max_paths);
+  outbox_.decide(decide::Established{
+      .local_id = id,
+      .remote_id = peering.their_id,
+      .peer = peering.peer,
+      .remote_engine = peering.at.engine,
+      .local_challenge = peering.challenge,
+      .remote_challenge = hello.challenge,
+      .plans = alone ? PathPlans{{handshake}, 1}
+                     : pair_rails(ours.rails, hello.rails, we_are_first, handshake, hello.sent_on)});
 }
 
-chunk::Hello Connector::hello_for(ConnectionId id) const {
+RailIndex Connector::rail_for(const ask::Connect& question) const {
+  const auto is_there = [&](const hw::RailInfo& rail) { return rail.address == question.site.remote; };
+  return std::ranges::any_of(outbox_.rails(), is_there) ? outbox_.local_rail()
+                                                        : outbox_.rail_towards(question.site.remote.ip);
+}
+
+chunk::Hello Connector::hello_for(ConnectionId id, const Destination& to) const {
   const Peering& peering = peerings_[id];
-  const bool looped = peering.at.rail == outbox_.rails().size();
-  return {.from = outbox_.config().incarnation,
-          .to = peering.peer,
-          .id = id,
-          .echo = peering.theirs.id,
-          .serial = peering.serial,
-          .challenge = peering.challenge,
-          .frame_size = looped ? hw::max_frame_size : outbox_.rails()[peering.at.rail].frame_size,
-          .receive_bytes = looped ? Loopback::window_bytes : outbox_.rails()[peering.at.rail].receive_bytes,
-          .confirmed = peering.confirmed};
+  chunk::Hello hello{.from = outbox_.config().incarnation,
+                     .to = peering.peer,
+                     .id = id,
+                     .echo = peering.their_id,
+                     .serial = peering.serial,
+                     .challenge = peering.challenge,
+                     .confirmed = peering.confirmed,
+                     .flow = to.flow};
+  // The local rail, and one past those that a Hello can list, offer only themselves.
+  if (to.rail == outbox_.local_rail()) {
+    hello.rails[0] = {.frame_size = hw::max_frame_size, .receive_bytes = Loopback::window_bytes};
+  } else if (to.rail >= max_paths) {
+    hello.rails[0] = offer_of(outbox_.rails()[to.rail]);
+  } else {
+    hello.rails = offers_;
+    hello.sent_on = to.rail;
+  }
+  return hello;
 }
-
-void Connector::say_hello(ConnectionId id) { outbox_.send(peerings_[id].at, hello_for(id)); }
 
 void Connector::reset(const Destination& to, ConnectionId ours, ConnectionId theirs, Errc cause) {
-  if (to.rail == outbox_.rails().size()) return;  // the loopback's other end is this one
   outbox_.send(to, chunk::Reset{outbox_.config().incarnation, ours, theirs, cause});
 }
 

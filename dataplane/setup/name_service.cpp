@@ -84,7 +84,7 @@ void NameService::expire(Instant now) {
   while (timers_.next() <= now) {
     const SearchId id = searches_.id_at(timers_.pop());
     const Search& search = searches_[id];
-    if (search.retry.outlasted(search.question.patience)) {
+    if (search.question.name.view() == ping_name || search.retry.outlasted(search.question.patience)) {
       finish(id, search.verdict);
     } else {
       ask_again(id, now);
@@ -94,7 +94,8 @@ void NameService::expire(Instant now) {
 
 void NameService::ask_again(SearchId id, Instant now) {
   const ask::Lookup& question = searches_[id].question;
-  timers_.no_later_than(index_of(id), now + searches_[id].retry.next());
+  const bool once = question.name.view() == ping_name;
+  timers_.no_later_than(index_of(id), now + (once ? question.patience : searches_[id].retry.next()));
   const RailIndex rail = outbox_.rail_towards(question.node.ip);
   const NetAddress own = outbox_.rails()[rail].address;
   // `localhost` means this host, whose engines may listen on a rail and not on loopback.
@@ -111,7 +112,7 @@ void NameService::ask_again(SearchId id, Instant now) {
 }
 
 void NameService::hear(SearchId id, Errc error, const Locator& locator) {
-  if (error == Errc::name_not_found) {
+  if (error == Errc::name_not_found && searches_[id].question.name.view() != ping_name) {
     searches_[id].verdict = error;  // its publisher may yet start
   } else {
     finish(id, error, locator);

@@ -18,7 +18,13 @@ class Retry {
   Duration next() {
     const Duration wait = std::clamp(waited_ / 2, first, longest);
     waited_ += wait;
+    ++tries_;
     return wait;
+  }
+
+  // After a few tries, every other one leaves by another source port, in case its way drops everything.
+  [[nodiscard]] std::uint8_t flow() const {
+    return static_cast<std::uint8_t>(tries_ < 3 || tries_ % 2 == 0 ? 0 : tries_ / 2 % flow_count);
   }
 
   [[nodiscard]] bool outlasted(Duration patience) const {
@@ -30,6 +36,7 @@ class Retry {
   static constexpr Duration longest = std::chrono::milliseconds(100);
 
   Duration waited_{};
+  std::uint32_t tries_ = 0;
 };
 
 // Where a control frame goes.
@@ -37,6 +44,7 @@ struct Destination {
   RailIndex rail = 0;
   NetAddress remote;
   EngineIndex engine = 0;
+  std::uint8_t flow = 0;
 };
 
 inline Destination sender_of(const ControlFrame& frame) {
@@ -52,6 +60,9 @@ class Outbox {
 
   [[nodiscard]] const EngineConfig& config() const { return config_; }
   [[nodiscard]] const std::vector<hw::RailInfo>& rails() const { return rails_; }
+
+  // The way to the node's own engines comes after the devices.
+  [[nodiscard]] RailIndex local_rail() const { return static_cast<RailIndex>(rails_.size()); }
 
   // The rail on the same subnet, or else the first, which may have a gateway.
   [[nodiscard]] RailIndex rail_towards(Ipv4 ip) const {
@@ -71,7 +82,7 @@ class Outbox {
 
   template <class Chunk>
   void send(const Destination& to, const Chunk& chunk, Bytes trailing = {}) {
-    ControlFrame frame{.rail = to.rail, .remote = to.remote};
+    ControlFrame frame{.rail = to.rail, .remote = to.remote, .flow = to.flow};
     FrameWriter writer(frame.bytes);
     std::copy(trailing.begin(), trailing.end(), writer.add(chunk, trailing.size()).begin());
     frame.size = static_cast<std::uint16_t>(

@@ -4,54 +4,138 @@
 #include <limits>
 
 #include "core/prefetch.hpp"
+#include "dataplane/tx/striping.hpp"
 #include "dataplane/wire/credit.hpp"
+#include "dataplane/wire/turns.hpp"
 
 namespace sluice::dataplane {
 namespace {
 
-// A push yields to the next after this much, so that a huge one delays others only so long.
-constexpr std::uint64_t push_quantum = 1 << 20;
+// A channel with no more than this to send does not wait for the window or the pacer.
+constexpr std::uint64_t small_bytes = 1280;
+// How many channels are looked at to find one.
+constexpr int small_search = 4;
 
-// Probes after the first are small, so that they pass a hop which drops large frames.
-std::uint32_t frame_size(const Path& path) {
-  return path.probe_due && path.probes > 1 ? hw::min_frame_size : path.frame_limit.bytes();
+std::uint16_t wire_microseconds(Duration duration) {
+  return static_cast<std::uint16_t>(std::clamp<std::int64_t>(duration / std::chrono::microseconds(1), 0,
+                                                             std::numeric_limits<std::uint16_t>::max()));
 }
 
 }  // namespace
 
-Composer::Composer(State& state, Connection& connection, Fragment& fragment, Instant now)
+Composer::Composer(State& state, std::uint32_t path, Instant now)
     : state_(state),
-      connection_(connection),
-      path_(connection.path),
-      fragment_(fragment),
+      path_(state.paths.at(path)),
+      connection_(state.connections.at(path_.connection)),
       now_(now),
-      frame_({fragment.data, frame_size(path_)}) {}
+      leads_(connection_.lead == path),
+      stripe_limit_(connection_.path_count > 1 && connection_.has_bulk()
+                        ? stripe_limit(state, connection_, path_)
+                        : no_limit) {}
 
-bool Composer::compose() {
-  // Acknowledgements, signals and probes are small and free others to send, so they ignore the window.
-  const bool send_data = connection_.has_data() && (path_.window.open() || path_.probe_due);
-  if (!send_data && !path_.ack_urgent && !path_.probe_due && connection_.signalling.empty()) return false;
-  if (path_.ack_deadline != never) add_ack();
-  if (!connection_.signalling.empty()) add_signals();
-  if (send_data) {
-    add_repeats();
-    add_records();
-    add_bulk();
+bool Composer::compose(Fragment& fragment) {
+  const Plan allowed = plan();
+  const bool data = allowed.records || allowed.small_records || allowed.bulk;
+  if (!data && !allowed.signals && !path_.ack_urgent && !path_.probe_due) return false;
+  if (data && path_.frame_limit.probe_due(now_) && !path_.probe_due) [[unlikely]] {
+    add_size_probe(fragment);
+    return true;
   }
-  if (path_.probe_due && last_ == nullptr) {
+
+  // Probes after the first are small, so that they pass a hop which drops large frames.
+  begin(fragment, path_.probe_due && path_.probes > 1 ? hw::min_frame_size : path_.frame_limit.bytes());
+  if (path_.ack_deadline != never) add_ack();
+  if (allowed.signals) add_signals();
+  if (data) add_data(allowed);
+  if (path_.probe_due && (last_ == nullptr || frame_.size() < reset_frame_size)) {
     frame_.add(chunk::Ping{});
     remember({.kind = Content::Kind::ping});
   }
   if (frame_.empty()) return false;
-  seal();
+
+  frame_.pad_if_nearly_full();
+  if (last_ != nullptr) {
+    last_->frame_bytes = static_cast<std::uint16_t>(frame_.size());
+    path_.pacer.sent(frame_.size(), now_);
+    ack_now_ = path_.window.sent(frame_.size(), now_) || ack_now_ || path_.probe_due;
+    path_.probe_due = false;
+  }
+  seal(fragment);
   return true;
 }
 
+// Acknowledgements, signals and probes are small and free others to send, so they ignore the window.
+Composer::Plan Composer::plan() {
+  if (!path_.up()) return {};
+  const bool signals = leads_ && !connection_.signalling.empty();
+  if (path_.probe_due) {
+    const bool records = leads_ ? connection_.has_records() : !connection_.lost.empty();
+    return {.signals = signals, .records = records, .bulk = connection_.has_bulk()};
+  }
+  const bool records = leads_ && connection_.has_records();
+  const bool bulk = connection_.has_bulk() && path_.window.in_flight() < stripe_limit_;
+  if (!records && !bulk) return {.signals = signals};
+  if (path_.window.open()) {
+    if (path_.pacer.allows(now_)) return {.signals = signals, .records = records, .bulk = bulk};
+    path_.paced_until = path_.pacer.next_batch();
+  }
+  return {.signals = signals,
+          .small_records = records && path_.window.open_to_small() && find_small_records()};
+}
+
+bool Composer::small_repeat_is_next() const {
+  return !connection_.lost.empty() && state_.sent.at(connection_.lost.front()).content.size <= small_bytes;
+}
+
+// Brings them to the front.
+bool Composer::find_small_records() {
+  if (small_repeat_is_next()) return true;
+  for (int tries = 0; tries < small_search && !connection_.sending.empty(); ++tries) {
+    const Activity& next = turns::next_records(state_, connection_);
+    if (next.queue.end() - state_.channels.at(next.channel).sent <= small_bytes) return true;
+    turns::pass_records(state_, connection_, true);
+  }
+  return false;
+}
+
+void Composer::begin(Fragment& fragment, std::uint32_t size) {
+  frame_ = FrameWriter({fragment.data, size});
+  last_ = nullptr;
+  ack_now_ = repeats_data_ = false;
+}
+
+// It is expected to be lost, so it carries nothing and the window does not count it.
+void Composer::add_size_probe(Fragment& fragment) {
+  const std::uint16_t size = path_.frame_limit.send_probe();
+  begin(fragment, size);
+  frame_.add(chunk::Ping{});
+  frame_.pad();
+  remember({.kind = Content::Kind::size_probe, .size = size});
+  ack_now_ = true;
+  seal(fragment);
+}
+
+void Composer::add_data(const Plan& allowed) {
+  if (allowed.small_records) {
+    // What was to be repeated may have been acknowledged since, and leave the frame empty.
+    do {
+      small_repeat_is_next() ? add_first_repeat(connection_.lost) : add_next_records();
+    } while (last_ == nullptr && frame_.room_after<chunk::Credit>() != 0 && find_small_records());
+    return;
+  }
+  const bool bulk_first = allowed.bulk && std::exchange(connection_.bulks_turn, false) && !path_.probe_due;
+  if (bulk_first) add_bulk();
+  if (allowed.records) add_records();
+  if (!allowed.bulk || bulk_first) return;
+  connection_.bulks_turn = frame_.room_after<chunk::Bulk>() == 0;
+  add_bulk();
+}
+
 void Composer::add_ack() {
-  const auto held =
-      std::chrono::duration_cast<std::chrono::microseconds>(now_ - path_.largest_arrived).count();
-  path_.received.write_ack(frame_, static_cast<std::uint16_t>(std::clamp<std::int64_t>(
-                                       held, 0, std::numeric_limits<std::uint16_t>::max())));
+  path_.received.write_ack(frame_, {.delay_us = wire_microseconds(now_ - path_.largest_arrived),
+                                    .lag_us = wire_microseconds(state_.lag.get()),
+                                    .marks = path_.marks_seen,
+                                    .opens = connection_.opens_sent});
   path_.ack_deadline = never;
   path_.unacknowledged_bytes = 0;
   path_.ack_urgent = false;
@@ -61,29 +145,37 @@ void Composer::add_ack() {
 void Composer::add_signals() {
   static_assert(sizeof(chunk::Credit) >= std::max(sizeof(chunk::Open), sizeof(chunk::Close)));
   while (!connection_.signalling.empty() && frame_.room_after<chunk::Credit>() != 0) {
-    const std::uint32_t index = connection_.signalling.pop_front(state_.channels);
-    const Channel& channel = state_.channels.at(index);
-    const ChannelId id = state_.channels.id_at(index);
+    const Activity& activity = state_.activities.at(connection_.signalling.pop_front(state_.activities));
+    const Channel& channel = state_.channels.at(activity.channel);
+    const ChannelId id = state_.channels.id_at(activity.channel);
     Content content{.kind = Content::Kind::signal, .owner = raw(id)};
     if (!channel.open_at_both_ends()) {
-      if (state_.wait_for_predecessor(index)) continue;
-      chunk::Open open{.source = id, .from = state_.ports.at(channel.port).id, .to = channel.peer};
-      open.proof = open_proof(*channel.secret, connection_.remote_challenge, open);
+      if (state_.wait_for_predecessor(activity.channel)) continue;
+      chunk::Open open{.source = id,
+                       .from = state_.ports.at(channel.port).id,
+                       .to = channel.peer,
+                       .serial = connection_.opens_sent++};
+      open.proof = open_proof(activity.secret, connection_.remote_challenge, open);
       frame_.add(open);
-    } else if (channel.has_said_all() && connection_.unheard.empty()) {
-      frame_.add(chunk::Close{channel.remote, channel.cause});
+    } else if (state_.has_said_all(channel) && connection_.unheard.empty()) {
+      frame_.add(chunk::Close{channel.remote, channel.cause, connection_.opens_sent});
       content.kind = Content::Kind::close;
       ack_now_ = true;
     } else {
-      frame_.add(credit::describe(state_, index));
+      frame_.add(credit::describe(state_, activity.channel));
     }
     remember(content);
   }
 }
 
-void Composer::add_repeats() {
-  while (!connection_.lost.empty() && repeat(state_.sent.at(connection_.lost.front()).content)) {
-    state_.sent.erase_at(connection_.lost.pop_front(state_.sent));
+void Composer::add_first_repeat(SentQueue& lost) {
+  if (repeat(state_.sent.at(lost.front()).content)) state_.sent.erase_at(lost.pop_front(state_.sent));
+}
+
+void Composer::add_repeats(SentQueue& lost) {
+  for (std::uint32_t tried = no_index; !lost.empty() && lost.front() != tried;) {
+    tried = lost.front();
+    add_first_repeat(lost);
   }
 }
 
@@ -101,57 +193,57 @@ bool Composer::repeat(Content& content) {
   }
 
   // Another copy may have been acknowledged since, and its bytes released.
+  Activity* const activity = state_.find_activity(*channel);
+  if (activity == nullptr) return true;
   const std::uint64_t end = content.offset + content.size;
   const std::uint64_t begin =
-      std::max(content.offset, is_bulk ? push->acknowledged.floor() : channel->queue.begin());
+      std::max(content.offset, is_bulk ? push->acknowledged.floor() : activity->queue.begin());
   if (begin >= end) return true;
   const std::size_t written =
-      is_bulk ? write_bulk(index, begin, end - begin) : write_stream(index, begin, end - begin);
+      is_bulk ? write_bulk(index, begin, end - begin) : write_stream(*activity, begin, end - begin);
   if (written != 0) repeats_data_ = ack_now_ = true;
   content.offset = begin + written;
   content.size = static_cast<std::uint16_t>(end - content.offset);
   return content.size == 0;
 }
 
-void Composer::add_records() {
-  while (!connection_.sending.empty() && frame_.room_after<chunk::Stream>() != 0) {
-    const std::uint32_t index = connection_.sending.pop_front(state_.channels);
-    Channel& channel = state_.channels.at(index);
-    const std::uint64_t allowed = std::min(channel.queue.end(), channel.outbound.limit());
-    if (channel.sent < allowed) channel.sent += write_stream(index, channel.sent, allowed - channel.sent);
-    if (channel.sent < allowed) {
-      connection_.sending.push_back(state_.channels, index);
-    } else if (channel.sent < channel.queue.end()) {
-      credit::request(state_, index);
-      add_signals();
-    }
+void Composer::add_next_records() {
+  Activity& activity = turns::next_records(state_, connection_);
+  Channel& channel = state_.channels.at(activity.channel);
+  const std::uint64_t allowed = std::min(activity.queue.end(), channel.outbound.limit());
+  if (channel.sent < allowed) channel.sent += write_stream(activity, channel.sent, allowed - channel.sent);
+  turns::pass_records(state_, connection_, channel.sent < allowed);
+  if (channel.sent >= allowed && channel.sent < activity.queue.end()) {
+    credit::request(state_, activity.channel);
+    add_signals();
   }
+}
+
+void Composer::add_records() {
+  add_repeats(connection_.lost);
+  while (leads_ && !connection_.sending.empty() && frame_.room_after<chunk::Stream>() != 0)
+    add_next_records();
 }
 
 void Composer::add_bulk() {
+  add_repeats(connection_.lost_bulk);
   while (!connection_.pushing.empty() && frame_.room_after<chunk::Bulk>() != 0) {
-    const std::uint32_t index = connection_.pushing.front();
-    Push& push = state_.pushes.at(index);
-    const std::uint64_t before = push.sent;
-    push.sent += write_bulk(index, push.sent, push.bytes.size() - push.sent);
-    if (push.sent == push.bytes.size()) {
-      connection_.pushing.erase(state_.pushes, index);
-      // While more follows, that will bring the acknowledgement soon enough.
-      ack_now_ = ack_now_ || connection_.pushing.empty();
-    } else if (push.sent / push_quantum != before / push_quantum) {
-      connection_.pushing.erase(state_.pushes, index);
-      connection_.pushing.push_back(state_.pushes, index);
-    }
+    const std::uint32_t index = turns::next_push(state_, connection_);
+    const Push& push = state_.pushes.at(index);
+    turns::pushed(state_, connection_,
+                  static_cast<std::uint32_t>(write_bulk(index, push.sent, push.bytes.size() - push.sent)));
+    // While more follows, that will bring the acknowledgement soon enough.
+    ack_now_ = ack_now_ || connection_.pushing.empty();
   }
 }
 
-std::size_t Composer::write_stream(std::uint32_t index, std::uint64_t offset, std::uint64_t size) {
+std::size_t Composer::write_stream(Activity& activity, std::uint64_t offset, std::uint64_t size) {
   size = std::min(size, frame_.room_after<chunk::Stream>());
   if (size == 0) return 0;
-  Channel& channel = state_.channels.at(index);
-  channel.queue.read(offset, frame_.add(chunk::Stream{channel.remote, offset}, size));
-  remember(
-      {Content::Kind::stream, static_cast<std::uint16_t>(size), raw(state_.channels.id_at(index)), offset});
+  const ChannelId remote = state_.channels.at(activity.channel).remote;
+  activity.queue.read(offset, frame_.add(chunk::Stream{remote, offset}, size));
+  remember({Content::Kind::stream, static_cast<std::uint16_t>(size),
+            raw(state_.channels.id_at(activity.channel)), offset});
   return size;
 }
 
@@ -171,25 +263,28 @@ std::size_t Composer::write_bulk(std::uint32_t index, std::uint64_t offset, std:
 
 [[gnu::always_inline]] inline void Composer::remember(const Content& content) {
   if (path_.in_flight.empty()) path_.quiet_since = now_;
-  const auto entry = state_.sent.emplace(content, path_.next_number, now_);
+  const auto entry = state_.sent.emplace(content, path_.next_number, now_, path_.source_port.flow());
   path_.in_flight.push_back(state_.sent, index_of(entry.id));
   last_ = &entry.value;
 }
 
-void Composer::seal() {
-  frame_.pad_if_nearly_full();
-  if (last_ != nullptr) {
-    last_->frame_bytes = static_cast<std::uint16_t>(frame_.size());
-    const bool window_low = path_.window.sent(frame_.size());
-    ack_now_ = ack_now_ || window_low || path_.probe_due;
-    path_.probe_due = false;
+void Composer::seal(Fragment& fragment) {
+  if (repeats_data_) {
+    ++path_.retransmitted_frames;
+    state_.rails[path_.rail].counters.retransmitted_frames.add();
   }
-  fragment_.remote = path_.remote;
-  fragment_.size = frame_.finish({.flags = ack_now_ ? frame_flag::ack_now : std::uint8_t{0},
-                                  .engine = connection_.remote_engine,
-                                  .source_engine = state_.config.index,
-                                  .connection = connection_.remote_id,
-                                  .number = path_.next_number++});
+  const auto flags =
+      static_cast<std::uint8_t>((ack_now_ ? frame_flag::ack_now : 0) |
+                                (path_.probes >= Path::probes_to_search ? frame_flag::unheard : 0));
+  fragment.remote = path_.remote;
+  fragment.flow = path_.source_port.flow();
+  fragment.size = frame_.finish({.flags = flags,
+                                 .engine = connection_.site.engine,
+                                 .source_engine = state_.config.index,
+                                 .path_and_epoch = path_.id,
+                                 .connection = connection_.remote_id,
+                                 .number = path_.next_number++});
+  path_.tx_bytes += fragment.size;
 }
 
 }  // namespace sluice::dataplane

@@ -7,24 +7,30 @@
 
 namespace sluice::dataplane {
 
-// Connections are named by index.
+// Paths are named by index.
 class Recovery {
  public:
   explicit Recovery(State& state) : state_(state) {}
 
   void acknowledged(std::uint32_t index, const chunk::Ack& ack, Bytes ranges, Instant now);
 
-  // The connection's timer has fired. False if it is unused or its peer silent: the caller must drop it.
+  // The path's timer has fired. False if its connection is unused or its peer silent: the caller must drop
+  // it.
   [[nodiscard]] bool expire(std::uint32_t index, Instant now);
 
   void set_timer(std::uint32_t index);
 
  private:
+  // Takes what the acknowledgement covers out of the path's flight.
+  CongestionWindow::Feedback settle(Path& path, const chunk::Ack& ack, Bytes ranges, Instant now);
+  void confirm(const Content& content, Instant now);
+  void confirm_bulk(const Content& content);
+  void detect_losses(Path& path, Instant now);
+
   // How long after `quiet_since` the path is probed.
   [[nodiscard]] Duration patience(const Path& path) const;
-  void confirm(const Content& content);
-  void detect_losses(Connection& connection, Instant now);
-  void probe(Connection& connection);
+  void probe(std::uint32_t index, Instant now);
+  void forget_pings(Path& path);
 
   State& state_;
 };

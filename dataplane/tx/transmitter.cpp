@@ -2,12 +2,16 @@
 
 #include "core/prefetch.hpp"
 #include "dataplane/tx/composer.hpp"
+#include "dataplane/tx/failover.hpp"
 
 namespace sluice::dataplane {
 namespace {
 
 // More would keep arriving frames waiting.
 constexpr int loans_per_burst = 3;
+
+// What a path may send ahead of the backlog. With more, it joins that.
+constexpr std::size_t prompt_frames = 4;
 
 constexpr std::size_t frames_claimed_ahead = 2;
 
@@ -27,54 +31,83 @@ void hand_over(Rail& rail, std::span<const Fragment> frames) {
 }  // namespace
 
 std::size_t Transmitter::fill_burst(Rail& rail, Instant now) {
-  std::size_t lent = 0;
-  for (int loans = 0; !rail.ready.empty(); ++loans) {
-    if (loans == loans_per_burst) return lent;
-    const std::size_t frames = fill_loan(rail, now);
-    if (frames == 0) break;
-    lent += frames;
+  std::size_t frames = rail.prompt.empty() ? 0 : serve_prompt(rail, now);
+  for (int loans = 0; !rail.backlog.empty() && loans < loans_per_burst; ++loans) {
+    const std::size_t lent = fill_loan(rail, now);
+    if (lent == 0) return frames + serve_backlog(rail, now);
+    frames += lent;
   }
-  const std::span<Fragment> burst = rail.driver->reserve();
-  std::size_t used = 0;
-  while (used < burst.size() && !rail.ready.empty()) used += serve_next(rail, burst.subspan(used), now);
-  hand_over(rail, burst.first(used));
-  return lent + used;
+  return frames;
 }
 
-std::size_t Transmitter::fill_loan(Rail& rail, Instant now) {
-  Connection& connection = state_.connections.at(rail.ready.front());
-  Path& path = connection.path;
-  hw::Lender* const lender =
-      !connection.pushing.empty() && path.window.wide() ? rail.driver->lender() : nullptr;
-  const std::span<Fragment> burst = lender == nullptr ? std::span<Fragment>() : lender->borrow();
-  if (burst.empty()) return 0;
-  const std::uint64_t first = path.next_number;
-  const std::size_t used = serve_next(rail, burst, now);
-  if (used == 0) return 0;
-  count(rail, burst.first(used));
-  const Content loan{.kind = Content::Kind::loan, .owner = raw(lender->lend(used)), .offset = first};
-  // Marked as repeated, since there is nothing in it to say again.
-  const auto entry = state_.sent.emplace(loan, path.next_number - 1, now, std::uint16_t{0}, true);
-  path.in_flight.push_back(state_.sent, index_of(entry.id));
+std::span<Fragment> Transmitter::reserve(Rail& rail, Instant now) {
+  const std::span<Fragment> burst = rail.driver->reserve();
+  if (burst.empty()) [[unlikely]] {
+    failover::backed_up(state_, rail, now);
+  } else {
+    rail.backed_up_since = never;
+  }
+  return burst;
+}
+
+std::size_t Transmitter::serve_prompt(Rail& rail, Instant now) {
+  const std::span<Fragment> burst = reserve(rail, now);
+  std::size_t used = 0;
+  while (used < burst.size() && !rail.prompt.empty()) {
+    const std::uint32_t index = rail.prompt.pop_front(state_.paths);
+    // It is next anyway, and a run of frames is cheaper in one piece.
+    if (index == rail.backlog.front()) continue;
+    const bool alone = rail.idle();
+    used += serve(
+        index, burst.subspan(used, std::min(burst.size() - used, alone ? burst.size() : prompt_frames)), now);
+  }
+  hand_over(rail, burst.first(used));
   return used;
 }
 
-std::size_t Transmitter::serve_next(Rail& rail, std::span<Fragment> room, Instant now) {
-  const std::uint32_t index = rail.ready.pop_front(state_.connections);
-  Connection& connection = state_.connections.at(index);
+std::size_t Transmitter::serve_backlog(Rail& rail, Instant now) {
+  if (rail.backlog.empty()) return 0;
+  const std::span<Fragment> burst = reserve(rail, now);
+  std::size_t used = 0;
+  while (used < burst.size() && !rail.backlog.empty()) {
+    used += serve(rail.backlog.pop_front(state_.paths), burst.subspan(used), now);
+  }
+  hand_over(rail, burst.first(used));
+  return used;
+}
+
+std::size_t Transmitter::fill_loan(Rail& rail, Instant now) {
+  Path& path = state_.paths.at(rail.backlog.front());
+  const bool suits =
+      !state_.connections.at(path.connection).pushing.empty() && path.up() && path.window.suits_loans();
+  hw::Lender* const lender = suits ? rail.driver->lender() : nullptr;
+  const std::span<Fragment> burst = lender == nullptr ? std::span<Fragment>() : lender->borrow();
+  if (burst.empty()) return 0;
+  rail.backed_up_since = never;
+  const std::uint64_t first = path.next_number;
+  const std::size_t used = serve(rail.backlog.pop_front(state_.paths), burst, now);
+  if (used == 0) return 0;
+  count(rail, burst.first(used));
+  const Content loan{.kind = Content::Kind::loan, .owner = raw(lender->lend(used)), .offset = first};
+  path.in_flight.push_back(state_.sent, index_of(state_.sent.emplace(loan, path.next_number - 1, now).id));
+  return used;
+}
+
+std::size_t Transmitter::serve(std::uint32_t index, std::span<Fragment> room, Instant now) {
+  const Path& path = state_.paths.at(index);
+  const Connection& connection = state_.connections.at(path.connection);
+  Composer composer(state_, index, now);
   std::size_t used = 0;
   for (; used < room.size(); ++used) {
     if (!connection.pushing.empty() && used + frames_claimed_ahead < room.size()) {
-      prefetch_to_write({room[used + frames_claimed_ahead].data, connection.path.frame_limit.bytes()});
+      prefetch_to_write({room[used + frames_claimed_ahead].data, path.frame_limit.bytes()});
     }
-    Composer composer(state_, connection, room[used], now);
-    if (!composer.compose()) break;
-    if (composer.repeats_data()) rail.counters.retransmitted_frames.add();
+    if (!composer.compose(room[used])) break;
     // One frame behind, so that the CPU works this out while it is still copying into the newest.
     if (used != 0) add_checksum({room[used - 1].data, room[used - 1].size});
   }
   if (used != 0) add_checksum({room[used - 1].data, room[used - 1].size});
-  if (used == room.size()) state_.wake(index);
+  if (used == room.size()) state_.defer(index);
   recovery_.set_timer(index);
   return used;
 }

@@ -1,4 +1,4 @@
-// The way out: shares a rail's burst among the connections that have something to send.
+// The way out: shares a rail's burst among the paths that have something to send.
 #pragma once
 
 #include <cstddef>
@@ -13,17 +13,20 @@ class Transmitter {
   Transmitter(State& state, Recovery& recovery) : state_(state), recovery_(recovery) {}
 
   // One burst. Returns the number of frames.
-  std::size_t transmit(Rail& rail, Instant now) { return rail.ready.empty() ? 0 : fill_burst(rail, now); }
+  std::size_t transmit(Rail& rail, Instant now) { return rail.idle() ? 0 : fill_burst(rail, now); }
 
   // Dropped if the rail is backed up; the handshaker repeats itself.
   void transmit(const ControlFrame& frame);
 
  private:
-  // Each returns the number of frames. The last two serve the connection whose turn it is; a loan is for one
-  // with bulk to send.
+  // Each returns the number of frames. A loan is for the first path of the backlog, if it has bulk to send.
   std::size_t fill_burst(Rail& rail, Instant now);
   std::size_t fill_loan(Rail& rail, Instant now);
-  std::size_t serve_next(Rail& rail, std::span<Fragment> room, Instant now);
+  std::size_t serve_prompt(Rail& rail, Instant now);
+  std::size_t serve_backlog(Rail& rail, Instant now);
+  std::size_t serve(std::uint32_t index, std::span<Fragment> room, Instant now);
+
+  std::span<Fragment> reserve(Rail& rail, Instant now);
 
   State& state_;
   Recovery& recovery_;

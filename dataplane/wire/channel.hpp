@@ -8,6 +8,7 @@
 #include "core/index_list.hpp"
 #include "dataplane/frag/reassembly.hpp"
 #include "dataplane/frag/send_queue.hpp"
+#include "dataplane/wire/control.hpp"
 
 namespace sluice::dataplane {
 
@@ -28,7 +29,7 @@ struct Push {
   std::uint64_t sent = 0;
   RangeSet acknowledged;
   ListLinks in_channel;
-  ListLinks in_connection;  // while it has bytes that were never sent
+  ListLinks in_share;  // while it has bytes that were never sent
 };
 
 // One direction's credit, as both ends keep it. The receiver grants, the sender may give some back,
@@ -36,12 +37,12 @@ struct Push {
 struct CreditLine {
   std::uint64_t granted = 0;
   std::uint64_t forfeited = 0;
-  std::uint64_t wanted = 0;  // how far the sender had records waiting when it last ran out
 
   // The stream may run up to this offset.
   [[nodiscard]] std::uint64_t limit() const { return granted - forfeited; }
 };
 
+// All that an idle channel costs. A daemon may have a million.
 struct Channel {
   enum class Phase : std::uint8_t {
     live,
@@ -55,37 +56,68 @@ struct Channel {
   bool recalling = false;
   std::uint32_t port = no_index;        // none for a channel that exists only to refuse
   std::uint32_t connection = no_index;  // none once ended
+  std::uint32_t activity = no_index;    // none only while it is live, open at both ends and idle
   ChannelId remote{};                   // zero until the peer accepts
+  EndpointId peer{};
 
-  SendQueue queue;
   std::uint64_t sent = 0;
   CreditLine outbound;
 
   std::uint64_t delivered = 0;
   CreditLine inbound;
   std::uint32_t window = 0;  // the credit that it is topped up to
-  std::unique_ptr<Reassembly> held;
 
-  EndpointId peer{};
-  std::unique_ptr<Secret> secret;  // the peer's, until it accepts
-  ChannelId successor{};           // waits for this one to finish closing
+  ListLinks in_port;
+  ListLinks in_connection;
+  ListLinks in_holders;
+
+  [[nodiscard]] bool open_at_both_ends() const { return remote != ChannelId{}; }
+  [[nodiscard]] std::uint64_t unspent_credit() const { return inbound.limit() - delivered; }
+};
+static_assert(sizeof(Channel) == 112);
+
+// The rest of a channel's state, which it has only while something is under way, and a little longer.
+struct Activity {
+  std::uint32_t channel = no_index;
+  std::uint32_t share = no_index;  // once it has had something to send
+
+  SendQueue queue;
+  std::unique_ptr<Reassembly> held;
+  // How far the sender had records waiting when it last ran out of credit.
+  std::uint64_t wanted_out = 0;
+  std::uint64_t wanted_in = 0;
+  // One record at a time is timed, from its commit until the queue is acknowledged up to here.
+  std::uint64_t timed_end = 0;
+  Instant timed_since = never;
+
+  // The peer's, until it accepts.
+  Secret secret{};
+  Site site;
+  ChannelId successor{};  // waits for this one to finish closing
 
   IndexList<&Sink::in_channel> sinks;
   IndexList<&Push::in_channel> pushes;
 
-  ListLinks in_port;
-  ListLinks in_connection;
   ListLinks in_signalling;
   ListLinks in_sending;
-  ListLinks in_holders;
   ListLinks in_starving;
   ListLinks in_stalled;
   ListLinks in_closing;
   ListLinks in_unheard;
+};
 
-  [[nodiscard]] bool open_at_both_ends() const { return remote != ChannelId{}; }
-  [[nodiscard]] bool has_said_all() const { return phase == Phase::closing && queue.size() == 0; }
-  [[nodiscard]] std::uint64_t unspent_credit() const { return inbound.limit() - delivered; }
+// What one port has to send on one connection. Shares take turns, so a port gains nothing by having many
+// channels or pushes.
+struct Share {
+  std::uint32_t connection = no_index;
+  std::uint32_t port = no_index;
+  std::uint32_t activities = 0;
+  std::uint32_t pushed_this_turn = 0;
+
+  IndexList<&Activity::in_sending> sending;
+  IndexList<&Push::in_share> pushing;
+  ListLinks in_sending;
+  ListLinks in_pushing;
 };
 
 struct Port {
@@ -95,9 +127,9 @@ struct Port {
   std::uint64_t credit_out = 0;         // granted to senders and not yet delivered
 
   IndexList<&Channel::in_port> channels;
-  IndexList<&Channel::in_holders> holders;    // with credit that could be recalled
-  IndexList<&Channel::in_starving> starving;  // waiting for credit
-  IndexList<&Channel::in_stalled> stalled;    // waiting for the listener to have room
+  IndexList<&Channel::in_holders> holders;     // with credit that could be recalled
+  IndexList<&Activity::in_starving> starving;  // waiting for credit
+  IndexList<&Activity::in_stalled> stalled;    // waiting for the listener to have room
   ListLinks in_resumed;
 };
 

@@ -1,78 +1,119 @@
-// A path's congestion window: slow start, then additive increase and a decrease on loss.
+// A path's congestion window. It is set once a round trip, from what that round showed:
+//  - delay above a small target, and ECN marks, shrink it in proportion;
+//  - loss gives up only what stands in a queue, so random loss costs nothing, unless it is heavy;
+//  - a queue that stays when we back off is somebody else's, and for a while we compete for it as TCP does.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+
+#include "core/time.hpp"
+#include "dataplane/wire/cubic.hpp"
+#include "dataplane/wire/queue_gauge.hpp"
 
 namespace sluice::dataplane {
 
 class CongestionWindow {
  public:
+  // What one acknowledgement said.
+  struct Feedback {
+    std::uint32_t bytes = 0;
+    std::uint32_t frames = 0;
+    std::uint32_t marks = 0;
+    Duration round_trip = QueueGauge::unknown;  // less the time that the peer held the acknowledgement
+    Duration host_lag{};                        // of both ends together
+    std::uint64_t largest = 0;
+    std::uint64_t next_number = 0;
+  };
+
   CongestionWindow() = default;
-  // `ceiling` is what the peer's rail can hold between polls; more would only be dropped there.
-  CongestionWindow(std::uint32_t frame_size, std::uint32_t ceiling)
-      : frame_size_(frame_size),
-        ceiling_(std::clamp(ceiling, floor(), largest)),
-        threshold_(ceiling_),
-        window_(std::min(initial, ceiling_)) {}
+  // `receive_bytes` is what the peer's rail can hold between polls; more would only be dropped there.
+  CongestionWindow(std::uint32_t frame_size, std::uint32_t receive_bytes);
 
+  [[nodiscard]] std::uint32_t bytes() const { return window_; }
+  [[nodiscard]] std::uint32_t in_flight() const { return in_flight_; }
   [[nodiscard]] bool open() const { return in_flight_ < window_; }
+  // A few small records may pass when bulk has used the window up.
+  [[nodiscard]] bool open_to_small() const { return in_flight_ < window_ + frame_size_ + small_allowance; }
+  // Loans are for long runs of frames, and a loss makes one dear.
+  [[nodiscard]] bool suits_loans() const {
+    return open() && window_ >= initial && loss_rate_ < negligible_loss;
+  }
+  // What the pacer should let through in a round trip.
+  [[nodiscard]] float paced_bytes() const;
 
-  // Whether that frame, or any later one, may have been given up as lost.
-  [[nodiscard]] bool lost_since(std::uint64_t number) const { return recovery_end_ > number; }
+  [[nodiscard]] Duration lowest_round_trip() const { return gauge_.lowest(); }
+  // In bytes a nanosecond, as measured; zero until it has been.
+  [[nodiscard]] float speed() const { return speed_; }
+  void forget_speed() { speed_ = 0; }
 
-  // Losses keep the window below this, and make loans dear.
-  [[nodiscard]] bool wide() const { return window_ >= initial && in_flight_ < window_; }
-
-  // Returns whether the frame took the last of the window, or of its first half: the sender will
-  // then soon be waiting for an acknowledgement.
-  bool sent(std::uint32_t bytes) {
-    const std::uint32_t before = in_flight_;
+  // Returns whether the sender will soon be waiting for an acknowledgement of this frame.
+  bool sent(std::uint32_t bytes, Instant now) {
+    if (in_flight_ == 0 && round_.bytes == 0) round_.began = now;
     in_flight_ += bytes;
-    const bool past_half = in_flight_ >= window_ / 2;
-    in_use_ = in_use_ || past_half;
-    return !open() || (past_half && before < window_ / 2);
+    round_.used = round_.used || in_flight_ >= window_ / 2;
+    unasked_ += bytes;
+    if (open() && (unasked_ < window_ / 4 || !round_.used)) return false;
+    unasked_ = 0;
+    return true;
   }
 
-  void acknowledged(std::uint32_t bytes, std::uint64_t number) {
-    // A window that the sender does not use has proved nothing.
-    if (in_use_ && number >= recovery_end_ && window_ < ceiling_) grow(bytes);
-    in_flight_ -= bytes;
-    if (in_flight_ == 0) in_use_ = false;
-  }
-
-  // Frames sent before the window last shrank do not shrink it again.
-  void lost(std::uint32_t bytes, std::uint64_t number, std::uint64_t next_number) {
-    in_flight_ -= bytes;
-    if (number < recovery_end_) return;
-    recovery_end_ = next_number;
-    threshold_ = window_ = std::max(window_ / 10 * 7, floor());
-  }
+  // For a frame whose fate says nothing about congestion.
+  void withdraw(std::uint32_t bytes) { in_flight_ -= bytes; }
+  void lost(std::uint32_t bytes, std::uint64_t number);
+  // Call it after `lost` for the losses that the acknowledgement showed.
+  void acknowledged(const Feedback& feedback, Instant now);
+  // The path has failed, and all that was in flight is sent elsewhere.
+  void restart() { *this = CongestionWindow(frame_size_, receive_bytes_); }
 
  private:
   static constexpr std::uint32_t initial = 128 << 10;
-  static constexpr std::uint32_t largest = 16 << 20;
+  static constexpr std::uint32_t small_allowance = 4 << 10;
+  static constexpr float negligible_loss = 0.0005F;
 
-  [[nodiscard]] std::uint32_t floor() const { return 4 * frame_size_; }
+  struct Round {
+    std::uint64_t end = 0;  // it is over once this frame is acknowledged
+    Instant began{};
+    std::uint32_t bytes = 0;
+    std::uint32_t frames = 0;
+    std::uint32_t marks = 0;
+    bool used = false;  // a window that the sender does not use proves nothing
+    bool lost = false;  // a frame that was sent since the last cut
+  };
 
-  void grow(std::uint32_t bytes) {
-    if (window_ < threshold_) {
-      window_ += bytes;
-    } else if ((credit_ += bytes) >= window_) {
-      credit_ = 0;
-      window_ += frame_size_;
-    }
-    window_ = std::min(window_, ceiling_);
-  }
+  [[nodiscard]] Duration target() const;
+  [[nodiscard]] float ceiling() const;
+  void resize(float bytes);
+  void cut(float kept, std::uint64_t next_number);
+
+  void end_round(const Feedback& feedback, Instant now);
+  void measure_speed(Instant now);
+  void keep_queue_short(Duration standing, const Feedback& feedback);
+  // These two return the part of the window to keep.
+  float answer_delay(Duration standing, Duration unloaded);
+  [[nodiscard]] float answer_loss(Duration standing, Duration unloaded) const;
+  void grow(bool queue_is_empty);
+  void stop_yielding(Duration standing);
+  void compete(Duration standing, const Feedback& feedback, Instant now);
 
   std::uint32_t frame_size_ = 0;
-  std::uint32_t ceiling_ = 0;
-  std::uint32_t threshold_ = 0;
+  std::uint32_t receive_bytes_ = 0;
   std::uint32_t window_ = 0;
   std::uint32_t in_flight_ = 0;
-  std::uint32_t credit_ = 0;
-  std::uint64_t recovery_end_ = 0;
-  bool in_use_ = false;
+  std::uint32_t unasked_ = 0;          // sent since an acknowledgement was last asked for
+  std::uint32_t before_yielding_ = 0;  // the window when the present run of strikes began
+  float speed_ = 0;
+  float loss_rate_ = 0;
+  float marked_share_ = 1;
+  std::uint16_t wary_rounds_ = 0;      // left in which a queue that will not drain is taken for a rival's
+  std::uint8_t competing_rounds_ = 0;  // left
+  std::uint8_t strikes_ = 0;           // rounds in which backing off did not shorten the queue
+  std::uint8_t calm_rounds_ = 0;       // in a row, with no queue to speak of
+  bool starting_ = true;               // doubling each round
+  std::uint64_t cut_at_ = 0;           // frames sent before this one cannot cause another cut
+  Duration last_standing_{};
+  Round round_;
+  QueueGauge gauge_;
+  Cubic cubic_;
 };
 
 }  // namespace sluice::dataplane

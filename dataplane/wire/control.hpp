@@ -20,6 +20,7 @@ namespace sluice::dataplane {
 struct ControlFrame {
   RailIndex rail = 0;
   NetAddress remote;
+  std::uint8_t flow = 0;  // going
   std::uint16_t size = 0;
   std::array<std::byte, 256> bytes{};
 
@@ -37,8 +38,12 @@ struct ControlFrame {
     std::copy_n(bytes.begin(), size, fragment.data);
     fragment.size = size;
     fragment.remote = remote;
+    fragment.flow = flow;
   }
 };
+
+// A lookup of this name is sent once, and ends at any answer. It shows whether a node is there, and how far.
+inline constexpr std::string_view ping_name = "sluice-ping";
 
 class Name {
  public:
@@ -69,12 +74,33 @@ struct NodePort {
   }
 };
 
+// Where an engine is said to be.
+struct Site {
+  NetAddress remote;
+  EngineIndex engine = 0;
+
+  friend bool operator==(const Site&, const Site&) = default;
+};
+
+// What the two ends agreed about one path.
+struct PathPlan {
+  NetAddress remote;
+  RailIndex rail = 0;
+  std::uint16_t frame_size = 0;
+  std::uint32_t remote_receive_bytes = 0;
+};
+
+struct PathPlans {
+  std::array<PathPlan, max_paths> paths{};
+  std::uint8_t count = 0;
+  PathId proven = 0;  // the one that the handshake took
+};
+
 namespace ask {
 
 struct Connect {
   Incarnation peer{};
-  NetAddress remote;
-  EngineIndex engine = 0;
+  Site site;
 };
 
 // The engine has dropped a connection.
@@ -114,13 +140,10 @@ struct Established {
   ConnectionId local_id{};
   ConnectionId remote_id{};
   Incarnation peer{};
-  RailIndex rail = 0;
-  NetAddress remote;
   EngineIndex remote_engine = 0;
   std::uint64_t local_challenge = 0;
   std::uint64_t remote_challenge = 0;
-  std::uint32_t frame_size = 0;
-  std::uint32_t remote_receive_bytes = 0;
+  PathPlans plans;
 };
 
 // The peer has reset or replaced a connection.
@@ -129,8 +152,10 @@ struct Broken {
   Errc cause = Errc::ok;
 };
 
+// At that site. Another channel may have been told of another.
 struct Unreachable {
   Incarnation peer{};
+  Site site;
   Errc cause = Errc::ok;
 };
 

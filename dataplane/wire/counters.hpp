@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/counter.hpp"
+#include "core/histogram.hpp"
 
 namespace sluice::dataplane {
 
@@ -15,6 +16,16 @@ struct FrameCounters {
   Counter duplicate_frames;  // seen before, or too old to tell
   Counter refused_frames;    // left unacknowledged, for a chunk that was malformed or could not be held
   Counter stray_frames;      // for no known connection
+
+  Counter lost_frames;       // sent, and given up
+  Counter probes;            // sent because an acknowledgement was overdue
+  Counter congestion_marks;  // frames that arrived with ECN's mark
+  Counter failovers;         // paths whose traffic moved off this rail
+  Counter rejoins;           // and that came back
+  Counter paths_down;        // now
+  Counter port_changes;      // paths that moved to another source port
+  Counter mtu_reductions;    // paths that met a hop which drops large frames
+  DurationHistogram round_trip;
 };
 
 struct EngineCounters {
@@ -23,6 +34,7 @@ struct EngineCounters {
   Counter blocks_in_use;  // now: memory that holds unacknowledged or undelivered records
   Counter credit_stalls;
   Counter connection_failures;
+  DurationHistogram delivery;  // from a record's commit to its acknowledgement, for a sample of records
 };
 
 }  // namespace sluice::dataplane

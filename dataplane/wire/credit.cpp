@@ -15,6 +15,16 @@ std::uint64_t available(const State& state, const Port& port) {
   return state.config.port_credit_bytes - port.credit_out;
 }
 
+std::uint64_t committed(const State& state, const Channel& channel) {
+  const Activity* activity = state.find_activity(channel);
+  return activity == nullptr ? channel.sent : activity->queue.end();
+}
+
+bool is_wanted(const State& state, const Channel& channel) {
+  const Activity* activity = state.find_activity(channel);
+  return activity != nullptr && activity->wanted_in > channel.inbound.limit();
+}
+
 // Windows grow with use while credit is plentiful, and shrink while it is not.
 void grant(State& state, Port& port, std::uint32_t index) {
   Channel& channel = state.channels.at(index);
@@ -31,7 +41,7 @@ void grant(State& state, Port& port, std::uint32_t index) {
 
 void feed_starving(State& state, Port& port) {
   while (!port.starving.empty() && available(state, port) != 0) {
-    grant(state, port, port.starving.pop_front(state.channels));
+    grant(state, port, state.activities.at(port.starving.pop_front(state.activities)).channel);
   }
   while (!port.starving.empty() && !port.holders.empty()) {
     const std::uint32_t holder = port.holders.pop_front(state.channels);
@@ -43,8 +53,9 @@ void feed_starving(State& state, Port& port) {
 // Keeps the credit that the queued records need, so that a recall never stops progress.
 void forfeit_unused(State& state, std::uint32_t index) {
   Channel& channel = state.channels.at(index);
-  if (channel.outbound.limit() <= channel.queue.end()) return;
-  channel.outbound.forfeited += channel.outbound.limit() - channel.queue.end();
+  const std::uint64_t needed = committed(state, channel);
+  if (channel.outbound.limit() <= needed) return;
+  channel.outbound.forfeited += channel.outbound.limit() - needed;
   state.signal(index);
 }
 
@@ -56,8 +67,8 @@ void top_up(State& state, std::uint32_t index) {
   Port& port = state.ports.at(channel.port);
   if (port.starving.empty() && available(state, port) != 0) {
     grant(state, port, index);
-  } else if (channel.inbound.wanted > channel.inbound.limit()) {
-    port.starving.push_back(state.channels, index);
+  } else if (is_wanted(state, channel)) {
+    port.starving.push_back(state.activities, channel.activity);
     feed_starving(state, port);
   }
 }
@@ -84,14 +95,14 @@ void withdraw(State& state, std::uint32_t index) {
   Port& port = state.ports.at(channel.port);
   port.credit_out -= channel.unspent_credit();
   port.holders.erase(state.channels, index);
-  port.starving.erase(state.channels, index);
+  port.starving.erase(state.activities, channel.activity);
   feed_starving(state, port);
 }
 
 void request(State& state, std::uint32_t index) {
-  Channel& channel = state.channels.at(index);
-  if (channel.outbound.wanted > channel.outbound.limit()) return;
-  channel.outbound.wanted = channel.queue.end();
+  Activity& activity = state.activate(index);
+  if (activity.wanted_out > state.channels.at(index).outbound.limit()) return;
+  activity.wanted_out = activity.queue.end();
   state.counters.credit_stalls.add();
   state.signal(index);
 }
@@ -102,7 +113,7 @@ chunk::Credit describe(const State& state, std::uint32_t index) {
           .source = state.channels.id_at(index),
           .granted = channel.inbound.granted,
           .forfeited = channel.outbound.forfeited,
-          .wanted = channel.outbound.wanted,
+          .wanted = state.activities.at(channel.activity).wanted_out,
           .recall = channel.recalling};
 }
 
@@ -111,7 +122,7 @@ void learn(State& state, std::uint32_t index, const chunk::Credit& news) {
   if (news.granted >= channel.outbound.granted) {
     channel.outbound.granted = news.granted;
     if (news.recall != 0) forfeit_unused(state, index);
-    if (channel.sent < channel.queue.end()) state.schedule(index);
+    if (channel.sent < committed(state, channel)) state.schedule(index);
   }
 
   Port& port = state.ports.at(channel.port);
@@ -123,8 +134,11 @@ void learn(State& state, std::uint32_t index, const chunk::Credit& news) {
     port.credit_out -= returned;
     feed_starving(state, port);
   }
-  channel.inbound.wanted = std::max(channel.inbound.wanted, std::uint64_t{news.wanted});
-  if (channel.inbound.wanted > channel.inbound.limit()) top_up(state, index);
+  if (news.wanted > channel.inbound.limit()) {
+    std::uint64_t& wanted = state.activate(index).wanted_in;
+    wanted = std::max(wanted, std::uint64_t{news.wanted});
+  }
+  if (is_wanted(state, channel)) top_up(state, index);
 }
 
 }  // namespace sluice::dataplane::credit

@@ -15,6 +15,7 @@ inline constexpr std::uint8_t wire_version = 2;
 namespace frame_flag {
 inline constexpr std::uint8_t control = 1;  // for the handshaker; has no connection or number
 inline constexpr std::uint8_t ack_now = 2;  // the sender is waiting, so do not delay the acknowledgement
+inline constexpr std::uint8_t unheard = 4;  // the sender's last few probes on this path got no answer
 }  // namespace frame_flag
 
 struct [[gnu::packed]] FrameHeader {
@@ -23,9 +24,11 @@ struct [[gnu::packed]] FrameHeader {
   std::uint8_t flags = 0;
   EngineIndex engine = 0;           // which of the receiving node's engines
   EngineIndex source_engine = 0;    // and of the sending node's, so that any frame can be answered
-  std::uint8_t path_and_epoch = 0;  // four bits each: the connection's path, and its key
+  std::uint8_t path_and_epoch = 0;  // four bits each: the connection's path below, its key above
   ConnectionId connection{};        // the receiver's id
   std::uint64_t number = 0;
+
+  [[nodiscard]] PathId path() const { return path_and_epoch & 0xfU; }
 };
 static_assert(sizeof(FrameHeader) == 25);
 
@@ -58,16 +61,14 @@ struct [[gnu::packed]] Ack {
   static constexpr ChunkKind kind = ChunkKind::ack;
   std::uint64_t largest = 0;
   std::uint16_t delay_us = 0;  // since `largest` arrived
+  std::uint16_t lag_us = 0;    // how long this host takes over one pass
+  std::uint16_t marks = 0;     // frames that came with a congestion mark, so far; it wraps
+  std::uint32_t opens = 0;     // the serial of this side's next Open
 };
 
 struct [[gnu::packed]] AckRange {
   std::uint32_t below = 0;  // how far its highest number is below `largest`
   std::uint32_t count = 0;
-};
-
-struct [[gnu::packed]] Ping {
-  static constexpr ChunkKind kind = ChunkKind::ping;
-  std::uint8_t unused = 0;
 };
 
 struct [[gnu::packed]] Open {
@@ -76,6 +77,7 @@ struct [[gnu::packed]] Open {
   EndpointId from{};
   EndpointId to{};
   std::uint64_t proof = 0;
+  std::uint32_t serial = 0;  // counts every Open on the connection, repeats too; it wraps
 };
 
 // Accepts a channel, and then keeps both directions' credit. Every count only grows, so these may be
@@ -94,6 +96,7 @@ struct [[gnu::packed]] Close {
   static constexpr ChunkKind kind = ChunkKind::close;
   ChannelId channel{};
   Errc cause{};
+  std::uint32_t opens = 0;  // as in Ack
 };
 
 // Followed by the bytes.
@@ -111,6 +114,17 @@ struct [[gnu::packed]] Bulk {
   std::uint64_t offset = 0;
 };
 
+// One of the sender's rails. An unused offer has a frame size of zero.
+struct [[gnu::packed]] RailOffer {
+  Ipv4 ip;
+  std::uint16_t port;
+  std::uint8_t prefix;
+  std::uint8_t network;  // only rails on the same kind of network can talk
+  std::uint16_t frame_size;
+  std::uint32_t receive_bytes;
+};
+
+// Always of one size, so that the reply is no larger than the question.
 struct [[gnu::packed]] Hello {
   static constexpr ChunkKind kind = ChunkKind::hello;
   Incarnation from{};
@@ -119,9 +133,10 @@ struct [[gnu::packed]] Hello {
   ConnectionId echo{};       // the receiver's id, once known
   std::uint64_t serial = 0;  // a later connection from one incarnation has a larger one
   std::uint64_t challenge = 0;
-  std::uint32_t frame_size = 0;
-  std::uint32_t receive_bytes = 0;
   std::uint8_t confirmed = 0;  // the sender has seen its id echoed, and needs no reply
+  std::uint8_t flow = 0;       // unless zero, this left by a port on which nobody listens
+  std::uint8_t sent_on = 0;    // which of `rails`
+  std::array<RailOffer, max_paths> rails{};
 };
 
 // Either id may be zero, when the sender does not know it.
@@ -131,6 +146,11 @@ struct [[gnu::packed]] Reset {
   ConnectionId senders_id{};
   ConnectionId receivers_id{};
   Errc cause{};
+};
+
+struct [[gnu::packed]] Ping {
+  static constexpr ChunkKind kind = ChunkKind::ping;
+  std::array<std::byte, sizeof(Reset)> padding{};  // so that it is large enough to be answered with one
 };
 
 // Followed by the name.
@@ -149,6 +169,15 @@ struct [[gnu::packed]] Found {
 };
 
 }  // namespace chunk
+
+// A smaller frame for an unknown connection gets no Reset, which would amplify a flood with a forged source.
+inline constexpr std::size_t reset_frame_size =
+    sizeof(FrameHeader) + sizeof(ChunkHeader) + sizeof(chunk::Reset);
+
+// Whether one count that wraps has passed another.
+constexpr bool precedes(std::uint32_t earlier, std::uint32_t later) {
+  return static_cast<std::int32_t>(later - earlier) > 0;
+}
 
 // Shows that the opener of a channel holds the destination's secret. The challenge is fresh for each
 // connection and the source for each channel, so a proof is good once.

@@ -23,6 +23,7 @@ inline EngineIndex destination_engine(Bytes frame) {
 
 class FrameWriter {
  public:
+  FrameWriter() = default;
   explicit FrameWriter(MutableBytes frame)
       : begin_(frame.data()), next_(begin_ + sizeof(FrameHeader)), end_(begin_ + frame.size()) {}
 
@@ -47,7 +48,9 @@ class FrameWriter {
 
   // Fills a frame that is too full for another chunk, because segmentation offload needs equal sizes.
   void pad_if_nearly_full() {
-    if (next_ == end_ || room_after<chunk::Credit>() != 0) return;
+    if (next_ != end_ && room_after<chunk::Credit>() == 0) pad();
+  }
+  void pad() {
     std::fill(next_, end_, std::byte{raw(ChunkKind::padding)});
     next_ = end_;
   }
@@ -64,9 +67,9 @@ class FrameWriter {
   }
 
  private:
-  std::byte* begin_;
-  std::byte* next_;
-  std::byte* end_;
+  std::byte* begin_ = nullptr;
+  std::byte* next_ = nullptr;
+  std::byte* end_ = nullptr;
 };
 
 // Takes the header off a frame. False if the frame is short, of another version or damaged.

@@ -1,6 +1,7 @@
 // The names of things inside an engine.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace sluice::dataplane {
@@ -12,5 +13,9 @@ enum class PortId : std::uint64_t {};
 enum class ConnectionId : std::uint64_t {};
 
 using RailIndex = std::uint8_t;
+
+// Which of a connection's paths. Both ends number them alike.
+using PathId = std::uint8_t;
+inline constexpr std::size_t max_paths = 8;
 
 }  // namespace sluice::dataplane

@@ -14,13 +14,14 @@ namespace sluice::dataplane {
 class ReceivedFrames {
  public:
   // One past the largest number accepted.
-  [[nodiscard]] std::uint64_t end() const { return count_ == 0 ? 0 : ranges_[count_ - 1].end; }
+  [[nodiscard]] std::uint64_t end() const { return end_; }
 
-  [[nodiscard]] bool is_new(std::uint64_t number) const { return number >= end() || fills_gap(number); }
+  [[nodiscard]] bool is_new(std::uint64_t number) const { return number >= end_ || fills_gap(number); }
 
   // The number must be new. Returns whether it came in order.
   bool add(std::uint64_t number) {
-    if (count_ != 0 && number == end()) [[likely]] {
+    if (count_ != 0 && number == end_ && end_ - horizon_ < memory) [[likely]] {
+      ++end_;
       ++ranges_[count_ - 1].end;
       ranges_[count_ - 1].reports = 0;
       return true;
@@ -29,27 +30,31 @@ class ReceivedFrames {
     return false;
   }
 
-  // At least one frame must have been accepted.
-  void write_ack(FrameWriter& frame, std::uint16_t delay_us);
+  // Adds `ack`, with the largest number and the ranges. At least one frame must have been accepted.
+  void write_ack(FrameWriter& frame, chunk::Ack ack);
 
  private:
   static constexpr std::size_t max_ranges = 16;
   // The gap that a lost frame leaves is never filled, so an old range goes once it was reported this often.
   static constexpr std::uint8_t enough_reports = 4;
+  // How far back from the end anything is known, so that ranges need only 32 bits.
+  static constexpr std::uint64_t memory = 1U << 31U;
 
-  struct Range {
-    std::uint64_t begin = 0;
-    std::uint64_t end = 0;
+  // Counted from the horizon.
+  struct [[gnu::packed]] Range {
+    std::uint32_t begin = 0;
+    std::uint32_t end = 0;
     std::uint8_t reports = 0;
   };
 
   [[nodiscard]] bool fills_gap(std::uint64_t number) const;
   void insert(std::uint64_t number);
   void erase(std::size_t at);
-  void forget_oldest();
+  void forget_below(std::uint64_t horizon);
 
+  std::uint64_t end_ = 0;
   std::uint64_t horizon_ = 0;  // numbers below it are too old to tell
-  std::size_t count_ = 0;
+  std::uint8_t count_ = 0;
   std::array<Range, max_ranges + 1> ranges_{};  // ascending
 };
 

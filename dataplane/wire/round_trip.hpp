@@ -15,6 +15,8 @@ class RoundTrip {
  public:
   // `delay` is how long the peer says that it held the acknowledgement.
   void sample(Duration measured, Duration delay) {
+    // A host that was descheduled must not leave the timers slow for long afterwards.
+    if (sampled_) measured = std::min(measured, 4 * smoothed_ + std::chrono::milliseconds(1));
     latest_ = measured;
     const Duration credible = std::min(delay, max_ack_delay);
     const Duration net = measured > credible ? measured - credible : measured;
@@ -26,6 +28,10 @@ class RoundTrip {
     variation_ += (std::chrono::abs(smoothed_ - net) - variation_) / 4;
     smoothed_ += (net - smoothed_) / 8;
   }
+
+  [[nodiscard]] Duration smoothed() const { return smoothed_; }
+  // As `smoothed`, but quick to fall.
+  [[nodiscard]] Duration hopeful() const { return std::min(smoothed_, latest_); }
 
   // A frame is lost when a later one was acknowledged and it is this old.
   [[nodiscard]] Duration loss_delay() const {

@@ -1,8 +1,21 @@
 #include "dataplane/wire/state.hpp"
 
 #include "dataplane/wire/credit.hpp"
+#include "dataplane/wire/turns.hpp"
 
 namespace sluice::dataplane {
+namespace {
+
+bool is_idle(const Channel& channel, const Activity& activity) {
+  const bool listed = activity.in_signalling.listed() || activity.in_sending.listed() ||
+                      activity.in_starving.listed() || activity.in_stalled.listed() ||
+                      activity.in_closing.listed();
+  return !listed && channel.phase == Channel::Phase::live && channel.open_at_both_ends() &&
+         activity.queue.size() == 0 && activity.held == nullptr && activity.sinks.empty() &&
+         activity.pushes.empty() && activity.wanted_in <= channel.inbound.limit();
+}
+
+}  // namespace
 
 State::State(const EngineConfig& settings)
     : config(settings),
@@ -12,21 +25,7 @@ State::State(const EngineConfig& settings)
       pushes(config.first_generation) {}
 
 State::~State() {
-  channels.for_each([&](ChannelId, Channel& channel) { channel.queue.release(blocks); });
-}
-
-void State::signal(std::uint32_t index) {
-  const std::uint32_t connection = channels.at(index).connection;
-  if (connection == no_index) return;
-  connections.at(connection).signalling.push_back(channels, index);
-  wake(connection);
-}
-
-void State::schedule(std::uint32_t index) {
-  const Channel& channel = channels.at(index);
-  if (channel.connection == no_index || !channel.open_at_both_ends()) return;
-  connections.at(channel.connection).sending.push_back(channels, index);
-  wake(channel.connection);
+  activities.for_each([&](Slot, Activity& activity) { activity.queue.release(blocks); });
 }
 
 std::pair<std::uint32_t, bool> State::connection_to(Incarnation peer) {
@@ -42,26 +41,89 @@ std::pair<std::uint32_t, bool> State::connection_to(Incarnation peer) {
 
 void State::remove_connection(std::uint32_t index) {
   Connection& connection = connections.at(index);
-  connection.path.in_flight.for_each(sent, [&](std::uint32_t at) {
-    if (sent.at(at).content.kind == Content::Kind::loan)
-      end_loan(connection.path, sent.at(at).content, false);
-  });
-  for (SentQueue* queue : {&connection.path.in_flight, &connection.lost}) {
-    while (!queue->empty()) sent.erase_at(queue->pop_front(sent));
+  const auto clear = [&](SentQueue& queue) {
+    while (!queue.empty()) sent.erase_at(queue.pop_front(sent));
+  };
+  for (const std::uint32_t at : connection.paths()) {
+    Path& path = paths.at(at);
+    path.in_flight.for_each(sent, [&](std::uint32_t chunk) {
+      if (sent.at(chunk).content.kind == Content::Kind::loan) end_loan(path, sent.at(chunk).content, false);
+    });
+    clear(path.in_flight);
+    set_health(path, Path::Health::untried);
+    rails[path.rail].prompt.erase(paths, at);
+    rails[path.rail].backlog.erase(paths, at);
+    timers.cancel(at);
+    paths.erase_at(at);
   }
-  if (connection.established()) {
-    rails[connection.path.rail].ready.erase(connections, index);
-    connection_by_id[index_of(connection.local_id)] = no_index;
-  }
-  timers.cancel(index);
+  clear(connection.lost);
+  clear(connection.lost_bulk);
+  if (connection.established()) connection_by_id[index_of(connection.local_id)] = no_index;
   connection_by_peer.erase(connection.peer);
   connections.erase_at(index);
   counters.connections.subtract();
 }
 
+void State::wake(const Connection& connection) {
+  if (!connection.lost.empty() || !connection.signalling.empty()) prompt(connection.lead);
+  if (!connection.sending.empty()) defer(connection.lead);
+  if (!connection.has_bulk()) return;
+  for (const std::uint32_t path : connection.paths()) {
+    if (paths.at(path).up()) {
+      defer(path);
+    } else if (!std::exchange(paths.at(path).missed, true)) {
+      timers.no_later_than(path, Instant{});
+    }
+  }
+}
+
+void State::set_health(Path& path, Path::Health health) {
+  Counter& down = rails[path.rail].counters.paths_down;
+  if (path.health == Path::Health::down) down.subtract();
+  if (health == Path::Health::down) down.add();
+  path.health = health;
+}
+
+Activity& State::add_activity(std::uint32_t channel) {
+  const auto entry = activities.emplace(channel, no_index, SendQueue(channels.at(channel).sent));
+  channels.at(channel).activity = index_of(entry.id);
+  return entry.value;
+}
+
+void State::remove_activity(Channel& channel) {
+  turns::leave(*this, channel.activity);
+  activities.at(channel.activity).queue.release(blocks);
+  activities.erase_at(std::exchange(channel.activity, no_index));
+}
+
+void State::retire_idle_activities() {
+  activities.for_each([&](Slot, const Activity& activity) {
+    Channel& channel = channels.at(activity.channel);
+    if (is_idle(channel, activity)) remove_activity(channel);
+  });
+  retire_above = 2 * activities.size() + activities_kept;
+}
+
+void State::signal(std::uint32_t index) {
+  const Channel& channel = channels.at(index);
+  if (channel.connection == no_index) return;
+  activate(index);
+  Connection& connection = connections.at(channel.connection);
+  connection.signalling.push_back(activities, channel.activity);
+  if (connection.established()) prompt(connection.lead);
+}
+
+void State::schedule(std::uint32_t index) {
+  const Channel& channel = channels.at(index);
+  if (channel.connection == no_index || !channel.open_at_both_ends()) return;
+  turns::queue_records(*this, channel);
+  prompt(connections.at(channel.connection).lead);
+}
+
 std::uint32_t State::add_channel(std::uint32_t port) {
   const auto entry = channels.emplace();
   entry.value.port = port;
+  add_activity(index_of(entry.id));
   if (port != no_index) ports.at(port).channels.push_back(channels, index_of(entry.id));
   counters.channels.add();
   return index_of(entry.id);
@@ -72,88 +134,91 @@ void State::join(std::uint32_t index, std::uint32_t connection) {
   channel.connection = connection;
   connections.at(connection).channels.push_back(channels, index);
   ++connections.at(connection).channel_count;
-  if (channel.phase == Channel::Phase::closing) connections.at(connection).unheard.push_back(channels, index);
-  if (channel.accepted_here) accepted[{connection, channel.remote}] = index;
+  if (channel.phase == Channel::Phase::closing)
+    connections.at(connection).unheard.push_back(activities, channel.activity);
+  if (channel.accepted_here) accepted.insert(index);
   signal(index);
 }
 
 void State::leave_connection(std::uint32_t index) {
   Channel& channel = channels.at(index);
   if (channel.connection == no_index) return;
+  activate(index);
   Connection& connection = connections.at(channel.connection);
   connection.channels.erase(channels, index);
-  connection.signalling.erase(channels, index);
-  connection.sending.erase(channels, index);
-  connection.unheard.erase(channels, index);
-  channel.pushes.for_each(pushes, [&](std::uint32_t push) { connection.pushing.erase(pushes, push); });
+  connection.signalling.erase(activities, channel.activity);
+  connection.unheard.erase(activities, channel.activity);
+  turns::leave(*this, channel.activity);
   --connection.channel_count;
   if (channel.accepted_here) {
-    accepted.erase({channel.connection, channel.remote});
-    connection.first_fresh_open = connection.path.newest_seen;
+    accepted.erase(index);
+    connection.first_fresh_open = connection.opens_heard_of;
   }
   channel.connection = no_index;
 }
 
 void State::begin_closing(std::uint32_t index, Errc cause) {
   Channel& channel = channels.at(index);
-  stop_transfers(channel);
+  Activity& activity = activate(index);
+  stop_transfers(activity);
   channel.phase = Channel::Phase::closing;
   channel.cause = cause;
-  closing.push_back(channels, index);
-  if (!channel.open_at_both_ends()) connections.at(channel.connection).unheard.push_back(channels, index);
+  closing.push_back(activities, channel.activity);
+  if (!channel.open_at_both_ends())
+    connections.at(channel.connection).unheard.push_back(activities, channel.activity);
   signal(index);
   if (channel.port == no_index) return;
-  ports.at(channel.port).stalled.erase(channels, index);
-  channel.held.reset();
+  ports.at(channel.port).stalled.erase(activities, channel.activity);
+  activity.held.reset();
   credit::waive(*this, index);
 }
 
 bool State::wait_for_predecessor(std::uint32_t index) {
   const Channel& channel = channels.at(index);
-  if (channel.in_closing.listed()) return false;
-  for (std::uint32_t at = closing.front(); at != no_index; at = channels.at(at).in_closing.next) {
-    Channel& earlier = channels.at(at);
-    const bool taken =
-        earlier.successor != channels.id_at(index) && channels.find(earlier.successor) != nullptr;
+  if (activities.at(channel.activity).in_closing.listed()) return false;
+  for (std::uint32_t at = closing.front(); at != no_index; at = activities.at(at).in_closing.next) {
+    ChannelId& successor = activities.at(at).successor;
+    const Channel& earlier = channels.at(activities.at(at).channel);
+    const bool taken = successor != channels.id_at(index) && channels.find(successor) != nullptr;
     if (earlier.port != channel.port || earlier.peer != channel.peer || taken) continue;
-    earlier.successor = channels.id_at(index);
+    successor = channels.id_at(index);
     return true;
   }
   return false;
 }
 
-void State::stop_transfers(Channel& channel) {
-  while (!channel.sinks.empty()) remove_sink(channel.sinks.front());
-  while (!channel.pushes.empty()) remove_push(channel.pushes.front());
+void State::stop_transfers(Activity& activity) {
+  while (!activity.sinks.empty()) remove_sink(activity.sinks.front());
+  while (!activity.pushes.empty()) remove_push(activity.pushes.front());
 }
 
 void State::remove_channel(std::uint32_t index) {
   Channel& channel = channels.at(index);
+  Activity& activity = activate(index);
   const std::uint32_t port = channel.port;
-  stop_transfers(channel);
+  stop_transfers(activity);
   leave_connection(index);
-  closing.erase(channels, index);
-  if (channels.find(channel.successor) != nullptr) signal(index_of(channel.successor));
-  channel.queue.release(blocks);
+  closing.erase(activities, channel.activity);
+  if (channels.find(activity.successor) != nullptr) signal(index_of(activity.successor));
   if (port != no_index) {
     credit::withdraw(*this, index);
-    ports.at(port).stalled.erase(channels, index);
+    ports.at(port).stalled.erase(activities, channel.activity);
     ports.at(port).channels.erase(channels, index);
     remove_port_if_spent(port);
   }
+  remove_activity(channel);
   channels.erase_at(index);
   counters.channels.subtract();
 }
 
 void State::remove_sink(std::uint32_t index) {
-  channels.at(sinks.at(index).channel).sinks.erase(sinks, index);
+  activate(sinks.at(index).channel).sinks.erase(sinks, index);
   sinks.erase_at(index);
 }
 
 void State::remove_push(std::uint32_t index) {
-  Channel& channel = channels.at(pushes.at(index).channel);
-  channel.pushes.erase(pushes, index);
-  if (channel.connection != no_index) connections.at(channel.connection).pushing.erase(pushes, index);
+  turns::withdraw_push(*this, index);
+  activate(pushes.at(index).channel).pushes.erase(pushes, index);
   pushes.erase_at(index);
 }
 

@@ -9,10 +9,12 @@
 
 #include "core/slot_table.hpp"
 #include "core/timer_heap.hpp"
+#include "dataplane/wire/accepted_channels.hpp"
 #include "dataplane/wire/config.hpp"
 #include "dataplane/wire/connection.hpp"
 #include "dataplane/wire/control.hpp"
 #include "dataplane/wire/counters.hpp"
+#include "dataplane/wire/host_lag.hpp"
 #include "hw/driver.hpp"
 
 namespace sluice::dataplane {
@@ -20,13 +22,18 @@ namespace sluice::dataplane {
 struct Rail {
   hw::Driver* driver = nullptr;
   RailIndex index = 0;
-  IndexList<&Connection::in_rail> ready;  // connections that may have something to send
+  // Paths that may have something to send: what has just come up and is likely small, and the rest.
+  IndexList<&Path::in_prompt> prompt;
+  IndexList<&Path::in_backlog> backlog;
+  Instant backed_up_since = never;
   FrameCounters counters;
+
+  [[nodiscard]] bool idle() const { return prompt.empty() && backlog.empty(); }
 };
 
+// Things are named by their index in a table, unless they are passed by reference.
 struct State {
-  enum class ConnectionSlot : std::uint64_t {};
-  enum class SentSlot : std::uint64_t {};
+  enum class Slot : std::uint64_t {};
 
   explicit State(const EngineConfig& settings);
   State(const State&) = delete;
@@ -42,13 +49,35 @@ struct State {
     return index != no_index && connections.at(index).local_id == id ? index : no_index;
   }
 
-  void wake(std::uint32_t index) {
-    const Connection& connection = connections.at(index);
-    if (connection.established()) rails[connection.path.rail].ready.push_back(connections, index);
-  }
+  // The connection to `peer`, which is added if there is none; and whether it was.
+  std::pair<std::uint32_t, bool> connection_to(Incarnation peer);
+  // It must have no channels.
+  void remove_connection(std::uint32_t index);
+
+  void prompt(std::uint32_t path) { rails[paths.at(path).rail].prompt.push_back(paths, path); }
+  void defer(std::uint32_t path) { rails[paths.at(path).rail].backlog.push_back(paths, path); }
+  // Lists the paths that could send the connection's data.
+  void wake(const Connection& connection);
+  void set_health(Path& path, Path::Health health);
 
   void end_loan(const Path& path, const Content& loan, bool arrived) {
     rails[path.rail].driver->lender()->give_back(hw::LoanId{static_cast<std::uint32_t>(loan.owner)}, arrived);
+  }
+
+  // Null if the channel has none.
+  [[nodiscard]] Activity* find_activity(const Channel& channel) const {
+    return channel.activity == no_index ? nullptr : &activities.at(channel.activity);
+  }
+  // Makes one if need be. It lasts at least until the next `retire_activities`.
+  Activity& activate(std::uint32_t channel) {
+    const std::uint32_t index = channels.at(channel).activity;
+    return index != no_index ? activities.at(index) : add_activity(channel);
+  }
+  // Idle channels give theirs up in batches, so that one in steady use pays nothing for it.
+  void retire_activities() {
+    if (activities.size() > retire_above) [[unlikely]] {
+      retire_idle_activities();
+    }
   }
 
   // The channel's Open, Credit or Close must be sent.
@@ -56,19 +85,16 @@ struct State {
   // The channel has records to send.
   void schedule(std::uint32_t index);
 
-  // The connection to `peer`, which is added if there is none; and whether it was.
-  std::pair<std::uint32_t, bool> connection_to(Incarnation peer);
-  // It must have no channels.
-  void remove_connection(std::uint32_t index);
-
   std::uint32_t add_channel(std::uint32_t port);
   void join(std::uint32_t index, std::uint32_t connection);
   void leave_connection(std::uint32_t index);
   void begin_closing(std::uint32_t index, Errc cause);
+  [[nodiscard]] bool has_said_all(const Channel& channel) const {
+    return channel.phase == Channel::Phase::closing && activities.at(channel.activity).queue.size() == 0;
+  }
   // Whether the channel's Open must wait, and be signalled later, because an earlier channel between the same
   // endpoints is still closing. The peer could otherwise take it for one that crossed its own.
   bool wait_for_predecessor(std::uint32_t index);
-  void stop_transfers(Channel& channel);
   void remove_channel(std::uint32_t index);
 
   void remove_sink(std::uint32_t index);
@@ -83,25 +109,39 @@ struct State {
   EngineCounters counters;
   BlockPool blocks{counters.blocks_in_use};
   std::vector<Rail> rails;  // the devices, then the loopback
+  HostLag lag;
 
   SlotTable<PortId, Port> ports;
-  SlotTable<ConnectionSlot, Connection> connections;
+  SlotTable<Slot, Connection> connections;
+  SlotTable<Slot, Path> paths;
   SlotTable<ChannelId, Channel> channels;
+  SlotTable<Slot, Activity> activities;
+  SlotTable<Slot, Share> shares;
   SlotTable<SinkId, Sink> sinks;
   SlotTable<PushId, Push> pushes;
-  SlotTable<SentSlot, SentChunk> sent;
+  SlotTable<Slot, SentChunk> sent;
 
   std::vector<std::uint32_t> connection_by_id;
   absl::flat_hash_map<Incarnation, std::uint32_t> connection_by_peer;
   absl::flat_hash_map<EndpointId, std::uint32_t> port_by_endpoint;
-  absl::flat_hash_map<std::pair<std::uint32_t, ChannelId>, std::uint32_t>
-      accepted;  // by connection and opener
+  absl::flat_hash_map<std::pair<std::uint32_t, std::uint32_t>, std::uint32_t> share_by_connection_and_port;
+  AcceptedChannels accepted{channels};
 
-  IndexList<&Channel::in_closing> closing;
+  IndexList<&Activity::in_closing> closing;
   IndexList<&Port::in_resumed> resumed;
-  TimerHeap timers;  // by connection
+  TimerHeap timers;  // by path
   std::vector<Question> questions;
   Errc drain_error = Errc::ok;
+  ChannelId to_time{};  // has a record whose delivery is timed from the next flush
+  std::size_t retire_above = activities_kept;
+
+ private:
+  static constexpr std::size_t activities_kept = 128;
+
+  Activity& add_activity(std::uint32_t channel);
+  void remove_activity(Channel& channel);
+  void retire_idle_activities();
+  void stop_transfers(Activity& activity);
 };
 
 }  // namespace sluice::dataplane

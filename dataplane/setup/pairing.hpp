@@ -1,0 +1,24 @@
+// Which of our rails talks to which of a peer's. Both ends work it out from the same two lists, and so number
+// the paths alike.
+#pragma once
+
+#include <array>
+
+#include "dataplane/wire/control.hpp"
+#include "hw/driver.hpp"
+
+namespace sluice::dataplane {
+
+using RailOffers = std::array<chunk::RailOffer, max_paths>;
+
+chunk::RailOffer offer_of(const hw::RailInfo& rail);
+
+inline std::uint16_t common_frame_size(const chunk::RailOffer& one, const chunk::RailOffer& other) {
+  return one.frame_size < other.frame_size ? one.frame_size : other.frame_size;
+}
+
+// `we_are_first` must be true at exactly one end. The handshake's own way is always among the paths.
+PathPlans pair_rails(const RailOffers& ours, const RailOffers& theirs, bool we_are_first,
+                     const PathPlan& handshake, std::size_t their_handshake_rail);
+
+}  // namespace sluice::dataplane

@@ -1,0 +1,204 @@
+#include "dataplane/wire/congestion.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+namespace sluice::dataplane {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A window below one frame is a frame every few round trips, which many senders into one link need.
+constexpr float smallest = 512;
+constexpr float largest = 64 << 20;
+
+// No link loses this much by chance: it is a policer, or a buffer too short to show as delay.
+constexpr float heavy_loss = 0.05F;
+constexpr float loss_memory = 128;  // frames
+
+// A frame and its acknowledgement each wait for up to a pass at both ends.
+constexpr int passes_allowed = 2;
+
+constexpr std::uint8_t strikes_to_give_up = 7;
+constexpr std::uint8_t rounds_of_competing = 128;
+constexpr std::uint16_t rounds_of_wariness = 1024;
+// Enough for a full frame on the slowest link. More than this is a queue.
+constexpr Duration longest_excuse = 2ms;
+
+float ratio(Duration part, Duration whole) {
+  return static_cast<float>(part.count()) / static_cast<float>(whole.count());
+}
+
+}  // namespace
+
+CongestionWindow::CongestionWindow(std::uint32_t frame_size, std::uint32_t receive_bytes)
+    : frame_size_(frame_size),
+      receive_bytes_(std::max(receive_bytes, 4 * frame_size)),
+      window_(std::min(initial, receive_bytes_)) {}
+
+float CongestionWindow::paced_bytes() const {
+  const float gain = starting_ ? 2 : window_ < 2 * frame_size_ ? 1 : 1.25F;
+  return gain * static_cast<float>(window_);
+}
+
+// Small windows put up with more. That pulls shares together, and gives many senders a longer queue than few.
+Duration CongestionWindow::target() const {
+  constexpr float ns_at_one_byte = 1.2e6F;
+  const Duration for_small{
+      static_cast<std::int64_t>(ns_at_one_byte / std::sqrt(static_cast<float>(window_)))};
+  return 15us + gauge_.lowest() / 8 + for_small;
+}
+
+// What is on the wire is not in the peer's buffer. Twice that leaves room to find more speed.
+float CongestionWindow::ceiling() const {
+  const float on_wire = speed_ * static_cast<float>(gauge_.lowest().count());
+  return std::min(static_cast<float>(receive_bytes_) + 2 * on_wire, largest);
+}
+
+void CongestionWindow::resize(float bytes) {
+  window_ = static_cast<std::uint32_t>(std::clamp(bytes, smallest, ceiling()));
+}
+
+void CongestionWindow::cut(float kept, std::uint64_t next_number) {
+  resize(kept * static_cast<float>(window_));
+  cut_at_ = next_number;
+  starting_ = false;
+  calm_rounds_ = 0;
+}
+
+void CongestionWindow::lost(std::uint32_t bytes, std::uint64_t number) {
+  in_flight_ -= bytes;
+  loss_rate_ += (1 - loss_rate_) / loss_memory;
+  round_.lost = round_.lost || number >= cut_at_;
+}
+
+void CongestionWindow::acknowledged(const Feedback& feedback, Instant now) {
+  in_flight_ -= feedback.bytes;
+  round_.bytes += feedback.bytes;
+  round_.frames += feedback.frames;
+  round_.marks += feedback.marks;
+  if (loss_rate_ > negligible_loss / 2)
+    loss_rate_ *= std::exp(-static_cast<float>(feedback.frames) / loss_memory);
+  gauge_.sample(feedback.round_trip);
+
+  if (starting_ && round_.used && round_.marks == 0 && feedback.round_trip != QueueGauge::unknown) {
+    const Duration queued = feedback.round_trip - gauge_.unloaded() - passes_allowed * feedback.host_lag;
+    if (competing_rounds_ != 0 ? !round_.lost : queued < target())
+      resize(static_cast<float>(window_ + feedback.bytes));
+  }
+  if (feedback.largest >= round_.end) end_round(feedback, now);
+}
+
+void CongestionWindow::end_round(const Feedback& feedback, Instant now) {
+  const Duration standing = gauge_.end_round();
+  if (round_.bytes >= 4 * frame_size_) measure_speed(now);
+  if (round_.used || round_.lost || round_.marks != 0) {
+    if (competing_rounds_ != 0) {
+      compete(standing, feedback, now);
+    } else {
+      keep_queue_short(standing, feedback);
+    }
+  }
+  round_ = {.end = feedback.next_number, .began = now, .used = in_flight_ >= window_ / 2};
+}
+
+void CongestionWindow::measure_speed(Instant now) {
+  if (gauge_.lowest() == QueueGauge::unknown) return;
+  const Duration took = std::max({now - round_.began, gauge_.lowest(), Duration{1us}});
+  const float seen = static_cast<float>(round_.bytes) / static_cast<float>(took.count());
+  if (seen > speed_) {
+    speed_ = seen;
+  } else if (round_.used) {
+    speed_ += (seen - speed_) / 4;
+  }
+}
+
+void CongestionWindow::keep_queue_short(Duration standing, const Feedback& feedback) {
+  // As DCTCP does (RFC 8257).
+  const float marked =
+      std::min(static_cast<float>(round_.marks) / static_cast<float>(std::max(round_.frames, 1U)), 1.0F);
+  marked_share_ += (marked - marked_share_) / 8;
+  float kept = round_.marks != 0 ? 1 - marked_share_ / 2 : 1;
+
+  if (round_.lost && loss_rate_ > heavy_loss && window_ > 4 * frame_size_)
+    kept = std::min(kept, Cubic::kept_on_loss);
+  if (standing == QueueGauge::unknown) {
+    if (kept < 1) cut(kept, feedback.next_number);
+    return;
+  }
+
+  if (wary_rounds_ != 0 && --wary_rounds_ == 0) gauge_.excuse(gauge_.lowest());
+  if (round_.used) gauge_.excuse_at_most(standing);
+  const Duration unloaded = gauge_.unloaded() + passes_allowed * feedback.host_lag;
+  if (round_.used) kept = std::min(kept, answer_delay(standing, unloaded));
+  if (round_.lost) kept = std::min(kept, answer_loss(standing, unloaded));
+
+  if (strikes_ == strikes_to_give_up) {
+    stop_yielding(standing);
+  } else if (kept < 1) {
+    cut(kept, feedback.next_number);
+  } else if (round_.used && !starting_) {
+    grow(standing - unloaded < target() / 4);
+  }
+}
+
+float CongestionWindow::answer_delay(Duration standing, Duration unloaded) {
+  const Duration before = std::exchange(last_standing_, standing);
+  const Duration queued = standing - unloaded;
+  if (queued <= target()) {
+    strikes_ = 0;
+    cubic_ = {};
+    return 1;
+  }
+  if (strikes_ == 0) before_yielding_ = window_;
+  // A buffer that overflows stays full for a while after everyone has backed off.
+  const bool draining = before - standing > queued / 8 || loss_rate_ > heavy_loss;
+  if (strikes_ == 0 || !draining) ++strikes_;
+  const float fitting = ratio(unloaded + target() * 3 / 4, standing);
+  return strikes_ > 2 && !draining ? 0.5F : std::max(fitting, 0.5F);
+}
+
+float CongestionWindow::answer_loss(Duration standing, Duration unloaded) const {
+  return std::max(ratio(unloaded + target() / 4, standing), Cubic::kept_on_loss);
+}
+
+// By the root of the window: little for each of many senders, yet enough for a long path, and still fair.
+void CongestionWindow::grow(bool queue_is_empty) {
+  constexpr int patient_rounds = 3;
+  constexpr int most_calm = 12;
+  const auto window = static_cast<float>(window_);
+  calm_rounds_ = static_cast<std::uint8_t>(queue_is_empty ? std::min(calm_rounds_ + 1, most_calm) : 0);
+  const float step = std::sqrt(64 * window);
+  const float hurried = std::ldexp(step, calm_rounds_ - patient_rounds);
+  resize(window + std::max(step, std::min(hurried, window / 4)));
+}
+
+void CongestionWindow::stop_yielding(Duration standing) {
+  if (wary_rounds_ == 0 && standing - gauge_.lowest() < longest_excuse) {
+    gauge_.excuse(standing);
+  } else {
+    competing_rounds_ = rounds_of_competing;
+  }
+  wary_rounds_ = rounds_of_wariness;
+  strikes_ = 0;
+  starting_ = !cubic_.has_lost();
+  resize(static_cast<float>(std::max(before_yielding_, frame_size_)));
+}
+
+void CongestionWindow::compete(Duration standing, const Feedback& feedback, Instant now) {
+  const auto frame = static_cast<float>(frame_size_);
+  const float frames = static_cast<float>(window_) / frame;
+  const bool queued = standing != QueueGauge::unknown &&
+                      standing - gauge_.unloaded() - passes_allowed * feedback.host_lag > target() / 4;
+  if (round_.marks != 0 || (round_.lost && (queued || loss_rate_ > heavy_loss))) {
+    const float overshoot = starting_ ? Cubic::kept_on_loss : 1;
+    cubic_.lost(overshoot * frames, now);
+    cut(std::min(std::max(overshoot * Cubic::kept_on_loss, 2 / frames), 1.0F), feedback.next_number);
+  } else if (round_.used && !starting_) {
+    resize(cubic_.grown(frames, now) * frame);
+  }
+  --competing_rounds_;
+}
+
+}  // namespace sluice::dataplane

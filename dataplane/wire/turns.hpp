@@ -1,0 +1,52 @@
+// Who is waiting to send on a connection. Ports take turns, and within a port's turn so do its channels, and
+// its pushes.
+#pragma once
+
+#include <cstdint>
+
+#include "dataplane/wire/state.hpp"
+
+namespace sluice::dataplane::turns {
+
+Share& add_share(State& state, Activity& activity);
+
+// The channel must be on a connection, and have an activity.
+inline void queue_records(State& state, const Channel& channel) {
+  Activity& activity = state.activities.at(channel.activity);
+  Share& share = activity.share != no_index ? state.shares.at(activity.share) : add_share(state, activity);
+  share.sending.push_back(state.activities, channel.activity);
+  state.connections.at(channel.connection).sending.push_back(state.shares, activity.share);
+}
+
+// The activity whose records are next. There must be one.
+inline Activity& next_records(const State& state, const Connection& connection) {
+  return state.activities.at(state.shares.at(connection.sending.front()).sending.front());
+}
+
+// Ends its turn, and gives it another if it has `more`.
+inline void pass_records(State& state, Connection& connection, bool more) {
+  const std::uint32_t index = connection.sending.pop_front(state.shares);
+  Share& share = state.shares.at(index);
+  const std::uint32_t activity = share.sending.pop_front(state.activities);
+  if (more) share.sending.push_back(state.activities, activity);
+  if (!share.sending.empty()) connection.sending.push_back(state.shares, index);
+}
+
+void queue_push(State& state, std::uint32_t push);
+void withdraw_push(State& state, std::uint32_t push);
+
+// There must be one.
+inline std::uint32_t next_push(const State& state, const Connection& connection) {
+  return state.shares.at(connection.pushing.front()).pushing.front();
+}
+
+// That push has sent so many more bytes.
+void pushed(State& state, Connection& connection, std::uint32_t bytes);
+
+// Bytes of bulk that were never sent. Only the next few pushes are counted.
+std::uint64_t bulk_waiting(const State& state, const Connection& connection);
+
+// Takes the activity's records and pushes out of the queues.
+void leave(State& state, std::uint32_t activity);
+
+}  // namespace sluice::dataplane::turns
