@@ -17,7 +17,10 @@ constexpr std::size_t orders_per_pass = 64;
 
 Poller::Poller(const dataplane::EngineConfig& config, std::span<hw::Driver* const> rails, Station* station,
                bool spins)
-    : engine_(config, rails), roster_(engine_, reports_, doorbells_), station_(station), spins_(spins) {}
+    : engine_(config, rails, station == nullptr ? nullptr : station->local()),
+      roster_(engine_, reports_, doorbells_),
+      station_(station),
+      spins_(spins) {}
 
 void Poller::run() {
   Instant now = Clock::now();

@@ -89,7 +89,7 @@ TEST_P(Pair, RecordsOfEverySizeArriveInOrderBothWays) {
     return send_some(receiver, in) && forth && receiver.received == sender.channels[out].sent &&
            sender.received == receiver.channels[in].sent;
   }));
-  EXPECT_EQ(sender->carrier(out), GetParam() != Layout::one_core ? "udp" : "loopback");
+  EXPECT_EQ(sender->carrier(out), second ? "udp" : "loopback");
   if (second) {
     EXPECT_GT(near.metric("sluice_tx_bytes_total"), total);
     EXPECT_GT(far.metric("sluice_rx_bytes_total"), total);
