@@ -160,7 +160,6 @@ void Port::probe() {
 
 void Port::configure() {
   const std::uint16_t id = facts_.id;
-  if (config_.kind == DeviceKind::bifurcated) isolate(id);
   rte_eth_dev_info device{};
   check(rte_eth_dev_info_get(id, &device), "query");
   const auto [settings, queues] = choose_features(device, config_);
@@ -209,6 +208,7 @@ void Port::set_up_queues() {
 }
 
 void Port::start() {
+  if (config_.kind == DeviceKind::bifurcated) isolate(facts_.id);
   // Starting a port sets its interface's mode, which others may rely on.
   if (config_.promiscuous) rte_eth_promiscuous_enable(facts_.id);
   const int result = rte_eth_dev_start(facts_.id);
