@@ -61,7 +61,7 @@ class Faulty final : public Wrapper {
   bool hold_back(const Fragment& frame) {
     const auto overtakers = static_cast<std::uint32_t>(1 + random_() % Straggler::most_overtakers);
     for (Straggler& each : stragglers_) {
-      if (each.state != Straggler::State::free) continue;
+      if (each.state != Straggler::State::free || frame.size > each.bytes.size()) continue;
       each.state = Straggler::State::waiting;
       each.overtakers_left = overtakers;
       each.deadline = Clock::now() + Straggler::patience;

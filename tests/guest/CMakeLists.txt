@@ -1,8 +1,11 @@
 include(guest.cmake)
 
+sluice_guest_test(guest_kernel SOURCES kernel_test.cpp USES sluice_test_support)
+add_dependencies(guest_kernel_test sluice_cli)
+
 if(TARGET sluice_dpdk)
-  sluice_guest_test(pci SOURCES pci_test.cpp USES sluice_conformance sluice_topology)
-  add_dependencies(pci_test sluice_dpdk sluice_cli)
+  sluice_guest_test(pci SOURCES pci_test.cpp USES sluice_conformance)
+  add_dependencies(pci_test sluice_dpdk sluice_cli sluiced)
 endif()
 
 if(NOT SLUICE_SANITIZE)

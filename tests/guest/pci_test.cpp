@@ -12,8 +12,8 @@
 #include "core/error.hpp"
 #include "hw/devices.hpp"
 #include "hw/rails.hpp"
-#include "hw/topology.hpp"
 #include "tests/hw/conformance.hpp"
+#include "tests/support/daemon.hpp"
 #include "tests/support/files.hpp"
 
 namespace sluice::test {
@@ -157,8 +157,6 @@ TEST_F(Pci, HasQueuesOnItsNodeKnowsItsLinkAndKeepsToItsVlan) {
       EXPECT_TRUE(far[0]->info().hugepages);
       EXPECT_LE(before[0] - free_hugepages(0), 1);
       EXPECT_GE(before[1] - free_hugepages(1), 12);
-      EXPECT_EQ(hw::place_threads({}, far[0]->info().numa_node).polling, 1);
-      EXPECT_EQ(hw::place_threads({}, 0).polling, 0);
       expect_flows_to_spread(*near, far);
       expect_to_follow_the_cable(*far[3], "virtio_b");
     }
@@ -181,6 +179,26 @@ TEST_F(Pci, HasQueuesOnItsNodeKnowsItsLinkAndKeepsToItsVlan) {
     expect_to_follow_the_cable(untagged, "e1000e_a");
   });
   EXPECT_EQ(occurrences(log, "has no link; check its cable"), 2) << log;
+}
+
+// Left to itself a daemon would poll on the last core, which is on node 1.
+TEST_F(Pci, ADaemonPollsBesideItsNicAndServesAPeerWithTwoQueues) {
+  std::ofstream("/sys/bus/pci/devices/" + address_of("VIRTIO_A") + "/numa_node") << 0;
+  const Daemon near({"--rail", rail_on("VIRTIO_A")});
+  EXPECT_TRUE(near.process().wait_for_output("polling on core 0\n")) << near.process().err();
+  const Daemon far({"--rail", rail_on("VIRTIO_B"), "--cores", "0,1"});
+  EXPECT_TRUE(far.process().wait_for_output("polling on core 1,0\n")) << far.process().err();
+
+  const std::string sluice = built("bin/sluice");
+  Launch calling = near.client();
+  calling.environment["SLUICE_SAME_HOST"] = "off";
+  const Process listener({sluice, "perf", "--listen"}, far.client());
+  const Outcome outcome =
+      run({sluice, "perf", ip_b + (':' + std::to_string(far.port())), "--test", "bandwidth", "--size",
+           "100000", "--window", "2", "--seconds", "0.2", "--verify"},
+          calling);
+  EXPECT_TRUE(outcome.ok()) << outcome << far.process().err();
+  EXPECT_GT(far.metric("sluice_rx_frames_total"), 60);
 }
 
 TEST_F(Pci, APortThatIsBusyMissingOrForbiddenIsNamedWithTheRemedy) {
