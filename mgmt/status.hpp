@@ -1,4 +1,4 @@
-// The daemon's account of itself, as JSON. client/daemon/daemon_route.hpp shows the shape.
+// The daemon's account of itself, as JSON. docs/metrics.md describes it.
 #pragma once
 
 #include <sys/types.h>
@@ -9,6 +9,10 @@
 
 #include "mgmt/readings.hpp"
 #include "mgmt/settings.hpp"
+
+namespace sluice::dataplane {
+struct PathReport;
+}
 
 namespace sluice::mgmt {
 
@@ -30,7 +34,9 @@ struct StatusPage {
   std::vector<hw::Core> polling_cores;
   Instant started = Clock::now();
 
-  [[nodiscard]] std::string to_json(std::span<const ClientStatus> clients) const;
+  // `paths` has a list for each core.
+  [[nodiscard]] std::string to_json(std::span<const ClientStatus> clients,
+                                    std::span<const std::vector<dataplane::PathReport>> paths = {}) const;
 };
 
 }  // namespace sluice::mgmt

@@ -3,10 +3,16 @@ sluice_library(perf
   USES fmt::fmt nlohmann_json::nlohmann_json)
 target_link_libraries(sluice_perf PUBLIC sluice)
 
+add_library(sluice_commands STATIC
+  capture.cpp pcapng.cpp ping.cpp rail_interfaces.cpp run.cpp status.cpp top.cpp
+  doctor/doctor.cpp doctor/firewall.cpp doctor/kernel.cpp doctor/network.cpp doctor/program.cpp doctor/traffic.cpp)
+target_link_libraries(sluice_commands PUBLIC
+  sluice sluice_config sluice_daemon_route sluice_hw sluice_topology nlohmann_json::nlohmann_json)
+target_compile_definitions(sluice_commands PUBLIC SLUICE_VERSION="${PROJECT_VERSION}")
+sluice_compile_as(sluice_commands plain)
+
 # The library has the target name `sluice`.
-add_executable(sluice_cli main.cpp run.cpp status.cpp)
+add_executable(sluice_cli main.cpp)
 set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice)
-target_link_libraries(sluice_cli PRIVATE sluice_perf sluice_daemon_route sluice_core CLI11::CLI11)
-target_compile_definitions(sluice_cli PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
-# Nothing here is hot, and CLI11 is slow to optimise.
-target_compile_options(sluice_cli PRIVATE -Og)
+target_link_libraries(sluice_cli PRIVATE sluice_perf sluice_commands CLI11::CLI11)
+sluice_compile_as(sluice_cli plain)

@@ -2,22 +2,62 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
-#include <algorithm>
-#include <cctype>
 #include <cstdio>
 #include <memory>
 
 #include "core/error.hpp"
+#include "tools/sluice/capture.hpp"
+#include "tools/sluice/doctor/doctor.hpp"
 #include "tools/sluice/perf/perf.hpp"
 #include "tools/sluice/perf/protocol.hpp"
+#include "tools/sluice/ping.hpp"
 #include "tools/sluice/run.hpp"
 #include "tools/sluice/status.hpp"
+#include "tools/sluice/text.hpp"
+#include "tools/sluice/top.hpp"
 
 namespace sluice::tools {
 namespace {
 
 constexpr int exit_failure = 1;
 constexpr int exit_usage = 2;
+
+// Man pages and completion are made from the help, so a flag shows only its value's name.
+class PlainHelp final : public CLI::Formatter {
+ public:
+  PlainHelp() { column_width(28); }
+
+  std::string make_option_opts(const CLI::Option* option) const override {
+    if (option->get_type_size() == 0 || option->get_positional()) return "";
+    return ' ' + (option->get_option_text().empty() ? option->get_type_name() : option->get_option_text());
+  }
+};
+
+template <class Value>
+CLI::Option* add_option(CLI::App& command, const char* flag, const char* value_name, Value& value,
+                        const char* help) {
+  return command.add_option(flag, value, help)->option_text(value_name);
+}
+
+// CLI11's own Range lets "nan" through, and wraps a negative count.
+CLI::Validator within(double least, double most) {
+  return {[=](const std::string& text) {
+            const double value = std::strtod(text.c_str(), nullptr);
+            return value >= least && value <= most ? ""
+                                                   : fmt::format("give a number from {} to {}", least, most);
+          },
+          ""};
+}
+
+constexpr double most_seconds = 1e6;
+constexpr double most_count = 1e15;
+
+void add_socket(CLI::App& command, std::string& socket) {
+  add_option(command, "--socket", "PATH", socket,
+             "The daemon's socket (SLUICE_SOCKET, or the configured one)");
+}
+
+void add_json(CLI::App& command, bool& json) { command.add_flag("--json", json, "Print one JSON object"); }
 
 void add_perf(CLI::App& app) {
   struct Settings {
@@ -59,9 +99,61 @@ void add_perf(CLI::App& app) {
 void add_status(CLI::App& app) {
   const auto settings = std::make_shared<StatusSettings>();
   CLI::App& command = *app.add_subcommand("status", "Show the daemon's rails, clients and counters");
-  command.add_option("--socket", settings->socket, "The daemon's socket (SLUICE_SOCKET, or the default)");
-  command.add_flag("--json", settings->json, "Print one JSON object");
+  add_socket(command, settings->socket);
+  add_json(command, settings->json);
   command.callback([settings] { print_status(*settings); });
+}
+
+void add_top(CLI::App& app) {
+  const auto settings = std::make_shared<TopSettings>();
+  CLI::App& command = *app.add_subcommand("top", "Watch the daemon's rates by rail, core, peer and client");
+  add_socket(command, settings->socket);
+  add_option(command, "--interval", "SECONDS", settings->interval, "Time between screens (1)")
+      ->check(within(0.1, most_seconds));
+  add_option(command, "--count", "N", settings->count, "Stop after this many screens")
+      ->check(within(1, most_count));
+  add_option(command, "--rows", "N", settings->rows, "The most peers, and clients, to show (10)")
+      ->check(within(1, most_count));
+  command.callback([settings] { run_top(*settings); });
+}
+
+void add_ping(CLI::App& app) {
+  const auto settings = std::make_shared<PingSettings>();
+  CLI::App& command = *app.add_subcommand("ping", "See whether another host's daemon or listener answers");
+  command.add_option("host", settings->host, "The other end, as HOST[:PORT]")->required();
+  add_option(command, "--count", "N", settings->count, "Probes to send; 0 is until stopped (4)")
+      ->check(within(0, most_count));
+  add_option(command, "--interval", "SECONDS", settings->interval, "Time between probes (0.25)")
+      ->check(within(0, most_seconds));
+  add_option(command, "--timeout", "SECONDS", settings->timeout, "How long to wait for each answer (1)")
+      ->check(within(0.01, most_seconds));
+  add_json(command, settings->json);
+  command.callback([settings] { run_ping(*settings); });
+}
+
+void add_doctor(CLI::App& app) {
+  const auto settings = std::make_shared<doctor::Settings>();
+  CLI::App& command =
+      *app.add_subcommand("doctor", "Check this host's devices and settings, and suggest fixes");
+  add_socket(command, settings->socket);
+  add_json(command, settings->json);
+  command.callback([settings] { doctor::run(*settings); });
+}
+
+void add_capture(CLI::App& app) {
+  const auto settings = std::make_shared<CaptureSettings>();
+  CLI::App& command = *app.add_subcommand("capture", "Record the daemon's frames for Wireshark, as root");
+  command.add_option("file", settings->file, "The pcapng file to write, or - for standard output")
+      ->required();
+  add_socket(command, settings->socket);
+  add_option(command, "--peer", "HOST", settings->peer, "Only the frames to and from this host");
+  add_option(command, "--count", "N", settings->count, "Stop after this many frames")
+      ->check(within(1, most_count));
+  add_option(command, "--seconds", "SECONDS", settings->seconds, "Stop after this long")
+      ->check(within(0.001, most_seconds));
+  add_option(command, "--snap-length", "BYTES", settings->snap_length, "Keep only the start of each frame")
+      ->check(within(1, 65535));
+  command.callback([settings] { run_capture(*settings); });
 }
 
 void add_run(CLI::App& app, std::span<char*> job) {
@@ -81,11 +173,8 @@ std::span<char*> take_job(std::span<char*>& words) {
   return std::exchange(words, words.first(2)).subspan(3);
 }
 
-// One line, whatever the user or a peer put into it.
-int complain(std::string line, int exit_code) {
-  std::replace_if(
-      line.begin(), line.end(), [](unsigned char letter) { return std::iscntrl(letter) != 0; }, ' ');
-  std::fputs(("sluice: " + line + '\n').c_str(), stderr);
+int complain(const std::string& line, int exit_code) {
+  std::fputs(("sluice: " + printable(line) + '\n').c_str(), stderr);
   return exit_code;
 }
 
@@ -93,8 +182,13 @@ int dispatch(int argc, char** argv) {
   CLI::App app("Sluice, a message data plane for compute clusters", "sluice");
   app.set_version_flag("--version", SLUICE_VERSION);
   app.require_subcommand(0, 1);
+  app.formatter(std::make_shared<PlainHelp>());
   add_perf(app);
   add_status(app);
+  add_top(app);
+  add_ping(app);
+  add_doctor(app);
+  add_capture(app);
   std::span<char*> words(argv, argc);
   add_run(app, take_job(words));
   try {

@@ -4,8 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "client/daemon/daemon_route.hpp"
-#include "core/environment.hpp"
+#include "tools/sluice/daemon_socket.hpp"
 
 namespace sluice::tools {
 namespace {
@@ -17,7 +16,7 @@ constexpr int value_column = 26;
 std::string to_text(const Json& value) {
   if (value.is_null()) return "none";
   if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
-  if (value.is_number_float()) return fmt::format("{:.1f}", value.get<double>());
+  if (value.is_number_float()) return fmt::format("{:.7g}", value.get<double>());
   const std::string text = value.dump();  // which escapes control characters
   return value.is_string() ? text.substr(1, text.size() - 2) : text;
 }
@@ -34,10 +33,7 @@ void print_section(const std::string& heading, const Json& object) {
 }  // namespace
 
 void print_status(const StatusSettings& settings) {
-  const std::string socket = settings.socket.empty()
-                                 ? environment("SLUICE_SOCKET").value_or(client::default_socket)
-                                 : settings.socket;
-  const Json status = Json::parse(client::query_status(socket));
+  const Json status = Json::parse(client::query_status(daemon_socket(settings.socket)));
   if (settings.json) {
     fmt::print("{}\n", status.dump());
     return;
