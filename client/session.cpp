@@ -228,6 +228,7 @@ Errc Session::close() {
   const Call call(*this);
   close_result_ = exchange_.drain_error() != Errc::ok ? exchange_.drain_error() : routes_->drain_error();
   if (close_result_ != Errc::ok) log::warn("some messages may not have arrived: {}", describe(close_result_));
+  exchange_.withdraw_all();
   final_statistics_ = statistics();
   log_counts();
   routes_.reset();
@@ -237,8 +238,9 @@ Errc Session::close() {
 void Session::log_counts() const {
   const Statistics& counts = final_statistics_;
   const auto text = [](const Traffic& traffic) {
-    return fmt::format("sent {} messages ({} bytes), received {} ({} bytes)", traffic.messages_sent,
-                       traffic.bytes_sent, traffic.messages_received, traffic.bytes_received);
+    return fmt::format("sent {} messages ({} bytes), received {} ({} bytes), {} accesses",
+                       traffic.messages_sent, traffic.bytes_sent, traffic.messages_received,
+                       traffic.bytes_received, traffic.accesses);
   };
   const std::string engine = counts.attached ? "daemon" : "embedded";
   const std::string frames =

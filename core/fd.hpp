@@ -29,6 +29,8 @@ class Fd {
   int fd_ = -1;
 };
 
+std::size_t descriptor_limit();  // `ulimit -n`
+
 // Changes in the child at each fork, so that an object can tell that it is only a copy.
 std::uint32_t fork_generation();
 

@@ -1,3 +1,3 @@
 sluice_library(ipc
-  SOURCES outbox.cpp ring.cpp segment.cpp unix_socket.cpp watcher.cpp
+  SOURCES allocations.cpp  outbox.cpp ring.cpp segment.cpp unix_socket.cpp watcher.cpp
   USES sluice_core)

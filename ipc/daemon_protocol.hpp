@@ -9,6 +9,7 @@
 #include "core/channel.hpp"
 #include "core/time.hpp"
 #include "ipc/ring.hpp"
+#include "sluice/one_sided.hpp"
 
 namespace sluice::ipc {
 
@@ -21,8 +22,9 @@ inline constexpr std::uint32_t daemon_protocol_version = 1;
 namespace client_limit {
 inline constexpr std::size_t channels = 65536;           // that it opened; and as many that peers opened
 inline constexpr std::size_t queued_bytes = 256 << 20;   // sent and not yet reported freed
-inline constexpr std::size_t channel_bytes = 512 << 10;  // of those, on one channel
+inline constexpr std::size_t channel_bytes = 448 << 10;  // of those, on one channel
 inline constexpr std::size_t transfers = 65536;
+inline constexpr std::size_t exposures = 65536;
 inline constexpr std::size_t held_events = 1 << 19;  // that its ring has no room for
 // Past these, the daemon only refuses.
 inline constexpr std::size_t regions = 4096;
@@ -118,6 +120,8 @@ enum class Kind : std::uint8_t {
   lookup,
   fence,
   leave,
+  expose,
+  withdraw,
 };
 
 struct Open {
@@ -188,6 +192,22 @@ struct Fence {
 // An orderly end. The daemon answers by hanging up.
 struct Leave {
   static constexpr Kind kind = Kind::leave;
+};
+
+// Has the daemon serve one-sided requests for a key, in part of what the client has shared.
+struct Expose {
+  static constexpr Kind kind = Kind::expose;
+  Key key;
+  RegionId region;
+  std::uint64_t offset;
+  std::uint64_t size;
+  std::uint64_t base;
+  Rights rights;
+};
+
+struct Withdraw {
+  static constexpr Kind kind = Kind::withdraw;
+  Key key;
 };
 
 }  // namespace command

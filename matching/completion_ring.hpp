@@ -15,6 +15,7 @@ namespace sluice::matching {
 class CompletionRing {
  public:
   [[nodiscard]] bool empty() const { return head_ == tail_; }
+  [[nodiscard]] std::size_t size() const { return tail_ - head_; }
   [[nodiscard]] std::size_t departures() const { return departures_; }
 
   // The caller fills in every field of the status.

@@ -13,6 +13,7 @@ using Stage = Operation::Stage;
 void Exchange::add_route(WayKind kind, Route& route) {
   state_.ways[raw(kind)].route = &route;
   state_.ways[raw(kind)].limits = route.limits();
+  one_sided_.serve(state_.ways[raw(kind)]);
 }
 
 void Exchange::disconnect(Peer handle) {
@@ -29,11 +30,15 @@ Errc Exchange::refusal(const Remote* peer) const {
   return peer == nullptr ? Errc::unknown_peer : Errc::ok;
 }
 
+Errc Exchange::reach(Remote* peer) {
+  const Errc error = refusal(peer);
+  return error == Errc::ok ? peers_.reach(*peer) : error;
+}
+
 Ticket Exchange::send(Report report, Context context, Peer handle, Tag tag, const ConstBuffer& message,
                       const SendOptions& options) {
   Remote* const peer = state_.peers.find(handle);
-  Errc error = refusal(peer);
-  if (error == Errc::ok) error = peers_.reach(*peer);
+  const Errc error = reach(peer);
   Operation& send = state_.begin(Completion::Kind::send, report, context);
   const Ticket ticket = send.ticket;
   send.status = {.peer = handle, .tag = tag, .size = message.size(), .immediate = options.immediate};
@@ -52,8 +57,7 @@ Ticket Exchange::send(Report report, Context context, Peer handle, Tag tag, cons
 
 Errc Exchange::try_send(Peer handle, Tag tag, const ConstBuffer& message, const SendOptions& options) {
   Remote* const peer = state_.peers.find(handle);
-  Errc error = refusal(peer);
-  if (error == Errc::ok) error = peers_.reach(*peer);
+  const Errc error = reach(peer);
   return error == Errc::ok ? sender_.try_send(*peer, tag, message, options) : error;
 }
 
@@ -127,6 +131,52 @@ void Exchange::discard(Message::Id id) {
   if (arrival != nullptr && arrival->claimed) receiver_.discard(*arrival, Errc::ok);
 }
 
+Ticket Exchange::access(Report report, Context context, const rma::Step& whole, const Target& target,
+                        const AccessOptions& options) {
+  Remote* const peer = state_.peers.find(target.peer);
+  const Errc error = reach(peer);
+  Operation& operation = state_.begin(rma::Origin::kind_of(whole.verb), report, context);
+  const Ticket ticket = operation.ticket;
+  if (error != Errc::ok) {
+    state_.end(operation) = {.error = error, .peer = target.peer, .size = whole.size};
+    return ticket;
+  }
+  operation.stage = Stage::accessing;
+  operation.peer = peer;
+  state_.set_deadline(operation, options.deadline);
+  ++peer->out.way->traffic.accesses;
+  const rma::Owner owner{rma::Owner::Kind::ticket, raw(ticket)};
+  note_access(ticket, one_sided_.origin().begin(one_sided_.track(*peer), whole, target, owner, options));
+  return ticket;
+}
+
+Ticket Exchange::flush(Report report, Context context, Peer handle, Deadline deadline) {
+  Remote* const peer = state_.peers.find(handle);
+  Operation& operation = state_.begin(Completion::Kind::flush, report, context);
+  const Ticket ticket = operation.ticket;
+  const Errc error = handle == any_peer ? halted_ : refusal(peer);
+  if (error != Errc::ok || (peer != nullptr && peer->track == nullptr)) {
+    const Errc lost = one_sided_.origin().take_loss(handle);
+    state_.end(operation) = {
+        .error = error != Errc::ok ? error : lost, .may_have_taken_effect = lost != Errc::ok, .peer = handle};
+    return ticket;
+  }
+  operation.stage = Stage::accessing;
+  state_.set_deadline(operation, deadline);
+  const rma::Owner owner{rma::Owner::Kind::ticket, raw(ticket)};
+  note_access(ticket, one_sided_.origin().flush(peer == nullptr ? nullptr : peer->track.get(), owner));
+  return ticket;
+}
+
+void Exchange::note_access(Ticket ticket, rma::AccessId access) {
+  if (Operation* const operation = state_.operations.find(ticket)) operation->access = access;
+}
+
+void Exchange::fence(Peer handle) {
+  const Remote* const peer = state_.peers.find(handle);
+  if (peer != nullptr && peer->track != nullptr) peer->track->fence = true;
+}
+
 void Exchange::cancel(Ticket ticket) {
   Operation* const operation = state_.operations.find(ticket);
   if (operation == nullptr || operation->stage == Stage::done || operation->report == Report::nothing) return;
@@ -138,7 +188,10 @@ void Exchange::cancel(Ticket ticket) {
 }
 
 void Exchange::abort(Operation& operation, Errc cause) {
-  if (operation.kind == Completion::Kind::send) {
+  if (operation.stage == Stage::accessing) {
+    one_sided_.origin().abort(operation.peer == nullptr ? nullptr : operation.peer->track.get(),
+                              operation.access, cause);
+  } else if (operation.kind == Completion::Kind::send) {
     sender_.abort(operation, cause);
   } else {
     receiver_.abort(operation, cause);
@@ -164,7 +217,7 @@ void Exchange::tend(Instant now, bool waiting) {
 
 Instant Exchange::next_deadline() const {
   return std::min({state_.deadlines.next(), peers_.next_deadline(), throttle_.next_deadline(),
-                   receiver_.starved() ? state_.now + sink_retry_interval : never});
+                   receiver_.starved() || one_sided_.starved() ? state_.now + sink_retry_interval : never});
 }
 
 void Exchange::abort_open_receives(Errc cause) {

@@ -1,5 +1,5 @@
-// Tagged messages over a set of routes: an endpoint without its threads and its clock. The caller holds
-// the endpoint's lock, and polls the routes itself.
+// Tagged messages and one-sided operations over a set of routes: an endpoint without its threads and its
+// clock. The caller holds the endpoint's lock, and polls the routes itself.
 #pragma once
 
 #include <array>
@@ -42,6 +42,34 @@ class Exchange {
   void claim(Message::Id id) { receiver_.claim(state_.arrivals[id]); }
   void discard(Message::Id id);
 
+  bool expose(Key key, const Exposure& region, std::optional<Backing> backing) {
+    return one_sided_.expose(key, region, std::move(backing));
+  }
+  void withdraw(Key key) { one_sided_.withdraw(key); }
+  // Call this before the routes go.
+  void withdraw_all() { one_sided_.withdraw_all(); }
+
+  // As Origin::begin_at_once. `step` is the whole operation, and gets its key and offset here.
+  Errc access_at_once(rma::Owner owner, rma::Step& step, const Target& target, const AccessOptions& options) {
+    Remote* const peer = state_.peers.find(target.peer);
+    if (peer == nullptr || peer->track == nullptr || peer->ending) [[unlikely]] {
+      if (const Errc error = reach(peer); error != Errc::ok) return error;
+    }
+    if (!rma::well_formed(step)) return Errc::invalid_argument;
+    if (!rma::is_plain(target, options) ||
+        (options.deadline != never && owner.kind != rma::Owner::Kind::nobody))
+      return Errc::would_block;
+    step.key = target.key;
+    step.offset = target.offset;
+    const Errc result = one_sided_.origin().begin_at_once(one_sided_.track(*peer), step, owner, options);
+    if (result == Errc::ok) ++peer->out.way->traffic.accesses;
+    return result;
+  }
+  Ticket access(Report report, Context context, const rma::Step& whole, const Target& target,
+                const AccessOptions& options);
+  Ticket flush(Report report, Context context, Peer handle, Deadline deadline);
+  void fence(Peer handle);
+
   void cancel(Ticket ticket);
   // For Report::request. The status once the operation has ended, after which the ticket is void.
   bool collect(Ticket ticket, Status& status) {
@@ -62,6 +90,7 @@ class Exchange {
     std::size_t work = 0;
     if (!state_.blocked.empty()) work += sender_.unblock();
     if (receiver_.starved()) work += receiver_.retry();
+    work += one_sided_.advance();
     return work + peers_.settle();
   }
   // Deadlines and other slow business. Call it about once a millisecond, and at `next_deadline`.
@@ -81,6 +110,9 @@ class Exchange {
 
  private:
   [[nodiscard]] Errc refusal(const Remote* peer) const;
+  // Why nothing can be sent to the peer, if so.
+  Errc reach(Remote* peer);
+  void note_access(Ticket ticket, rma::AccessId access);
   void abort(Operation& operation, Errc cause);
   void abort_open_receives(Errc cause);
 
@@ -89,10 +121,11 @@ class Exchange {
   Throttle throttle_{state_};
   Sender sender_{state_};
   Receiver receiver_{state_, throttle_};
-  Peers peers_{state_, sender_, receiver_};
-  std::array<Inlet, way_count> inlets_{{{state_, state_.ways[0], peers_, sender_, receiver_},
-                                        {state_, state_.ways[1], peers_, sender_, receiver_},
-                                        {state_, state_.ways[2], peers_, sender_, receiver_}}};
+  OneSided one_sided_{state_};
+  Peers peers_{state_, sender_, receiver_, one_sided_};
+  std::array<Inlet, way_count> inlets_{{{state_, state_.ways[0], peers_, sender_, receiver_, one_sided_},
+                                        {state_, state_.ways[1], peers_, sender_, receiver_, one_sided_},
+                                        {state_, state_.ways[2], peers_, sender_, receiver_, one_sided_}}};
 };
 
 }  // namespace sluice::matching

@@ -26,27 +26,26 @@ std::size_t Inlet::deliver(ChannelId channel, Bytes bytes) {
   Link& link = way_.links[index_of(channel)];
   Remote* const peer = link.peer;
   if (peer == nullptr) return bytes.size();
-  if (!peer->heard) [[unlikely]] {
-    peer->heard = true;
-    peer->review();
-  }
-  const Errc error = channel == peer->in.channel ? read(link, bytes) : Errc::protocol_violation;
+  const bool usual = peer->heard && !peer->ending && channel == peer->in.channel;
+  const Errc error = usual ? read<true>(link, bytes) : read<false>(link, bytes);
+  way_.executor->acknowledge();
   if (error != Errc::ok) [[unlikely]] {
     peers_.fail(*peer, error);
   }
   return bytes.size();
 }
 
+template <bool usual>
 Errc Inlet::read(Link& link, Bytes bytes) {
   if (!link.partial.empty()) {
     if (const Errc error = resume(link, bytes); error != Errc::ok) return error;
   }
-  Remote& peer = *link.peer;
   while (bytes.size() >= sizeof(RecordHeader)) {
     const auto header = load<RecordHeader>(bytes.data());
     if (!header.plausible()) return Errc::protocol_violation;
     if (header.size > bytes.size()) break;
-    const Errc error = dispatch(peer, header, bytes.subspan(sizeof header, header.size - sizeof header));
+    const Bytes body = bytes.subspan(sizeof header, header.size - sizeof header);
+    const Errc error = usual ? dispatch(link, header, body) : vet(link, header, body);
     if (error != Errc::ok) return error;
     bytes = bytes.subspan(header.size);
   }
@@ -63,10 +62,22 @@ Errc Inlet::resume(Link& link, Bytes& bytes) {
   if (!header.plausible()) return Errc::protocol_violation;
   if (!extend(link.partial, header.size, bytes)) return Errc::ok;
   spare_ = std::exchange(link.partial, {});
-  return dispatch(*link.peer, header, Bytes(spare_).subspan(sizeof header));
+  return vet(link, header, Bytes(spare_).subspan(sizeof header));
 }
 
-[[gnu::always_inline]] inline Errc Inlet::dispatch(Remote& peer, RecordHeader header, Bytes body) {
+// An answer may come from the peer's daemon, and says nothing of what the peer itself has seen.
+Errc Inlet::vet(const Link& link, RecordHeader header, Bytes body) {
+  Remote& peer = *link.peer;
+  if (!header.is_answer()) {
+    if (peer.ending) return peer.cause;
+    if (link.channel != peer.in.channel) return Errc::protocol_violation;
+    if (!std::exchange(peer.heard, true)) peer.review();
+  }
+  return dispatch(link, header, body);
+}
+
+[[gnu::always_inline]] inline Errc Inlet::dispatch(const Link& link, RecordHeader header, Bytes body) {
+  Remote& peer = *link.peer;
   Envelope envelope = envelope_of(header);
   if (header.kind() == RecordKind::again) {
     envelope.tag = peer.received.tag;
@@ -75,7 +86,7 @@ Errc Inlet::resume(Link& link, Bytes& bytes) {
     if (!take_labels(body, envelope)) return Errc::protocol_violation;
     peer.received = {envelope.tag, envelope.immediate};
   } else {
-    return control(peer, header, body);
+    return header.is_request() ? request(link, header, body) : control(link, header, body);
   }
   envelope.size = body.size();
   ++way_.traffic.messages_received;
@@ -106,7 +117,36 @@ Errc Inlet::announcement(Remote& peer, RecordHeader header, Bytes body) {
   return error;
 }
 
-[[gnu::noinline]] Errc Inlet::control(Remote& peer, RecordHeader header, Bytes body) {
+[[gnu::noinline]] Errc Inlet::request(const Link& link, RecordHeader header, Bytes body) {
+  one_sided_.note_use();
+  rma::Executor& executor = *way_.executor;
+  if (header.kind() != RecordKind::notice || executor.concerns(link.channel, header, body)) [[likely]] {
+    return executor.serve(link.channel, header, body);
+  }
+  return notice(*link.peer, body);
+}
+
+Errc Inlet::notice(Remote& peer, Bytes body) {
+  rma::record::Notice notice;
+  if (!take(body, notice)) return Errc::protocol_violation;
+  if (peer.phase != Remote::Phase::live) return Errc::ok;
+  const Envelope envelope{.tag = notice.tag,
+                          .immediate = notice.immediate,
+                          .lane = notice.lane,
+                          .has_immediate = notice.has_immediate != 0};
+  return notice.as_completion != 0 ? receiver_.complete_notice(peer, envelope)
+                                   : receiver_.arrive(peer, envelope, {});
+}
+
+[[gnu::noinline]] Errc Inlet::control(const Link& link, RecordHeader header, Bytes body) {
+  Remote& peer = *link.peer;
+  if (header.is_answer()) {
+    // There is no track once the peer has been disconnected.
+    if (peer.track == nullptr) return Errc::ok;
+    const bool valid =
+        Port{&way_, link.channel} == peer.out && one_sided_.origin().answered(*peer.track, header, body);
+    return valid ? Errc::ok : Errc::protocol_violation;
+  }
   if (peer.replies.size() > max_unread_replies) return Errc::limit_exceeded;
   switch (header.kind()) {
     case RecordKind::announce:
@@ -123,6 +163,16 @@ Errc Inlet::announcement(Remote& peer, RecordHeader header, Bytes body) {
       return handle<record::Abandon>(receiver_, peer, body);
     default:
       return Errc::ok;
+  }
+}
+
+void Inlet::filled(Cookie sink) {
+  if ((raw(sink) & rma::origin_cookie) != 0) {
+    one_sided_.origin().filled(sink);
+  } else if ((raw(sink) & rma::executor_cookie) != 0) {
+    way_.executor->filled(sink);
+  } else {
+    receiver_.filled(Ticket{raw(sink)});
   }
 }
 

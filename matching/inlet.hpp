@@ -14,13 +14,18 @@ class Inlet final : public ChannelListener {
     Locator locator;
   };
 
-  Inlet(State& state, Way& way, Peers& peers, Sender& sender, Receiver& receiver)
-      : state_(state), way_(way), peers_(peers), sender_(sender), receiver_(receiver) {}
+  Inlet(State& state, Way& way, Peers& peers, Sender& sender, Receiver& receiver, OneSided& one_sided)
+      : state_(state),
+        way_(way),
+        peers_(peers),
+        sender_(sender),
+        receiver_(receiver),
+        one_sided_(one_sided) {}
 
   void accepted(ChannelId channel, EndpointId peer) override { peers_.accepted({&way_, channel}, peer); }
   std::size_t deliver(ChannelId channel, Bytes bytes) override;
   void closed(ChannelId channel, Errc cause) override { peers_.closed({&way_, channel}, cause); }
-  void filled(Cookie sink) override { receiver_.filled(Ticket{raw(sink)}); }
+  void filled(Cookie sink) override;
   // A send ends at the receiver's Done, which says more.
   void pushed(Cookie /*push*/) override {}
   void answered(Cookie question, Errc error, const Locator& locator) override;
@@ -29,17 +34,23 @@ class Inlet final : public ChannelListener {
 
  private:
   // An error from any of these is the peer's end.
+  // Unless it is `usual`, the peer has yet to be heard from, or the channel may bring only answers.
+  template <bool usual>
   Errc read(Link& link, Bytes bytes);
   Errc resume(Link& link, Bytes& bytes);
-  Errc dispatch(Remote& peer, RecordHeader header, Bytes body);
+  Errc vet(const Link& link, RecordHeader header, Bytes body);
+  Errc dispatch(const Link& link, RecordHeader header, Bytes body);
+  Errc request(const Link& link, RecordHeader header, Bytes body);
+  Errc notice(Remote& peer, Bytes body);
   Errc announcement(Remote& peer, RecordHeader header, Bytes body);
-  Errc control(Remote& peer, RecordHeader header, Bytes body);
+  Errc control(const Link& link, RecordHeader header, Bytes body);
 
   State& state_;
   Way& way_;
   Peers& peers_;
   Sender& sender_;
   Receiver& receiver_;
+  OneSided& one_sided_;
   std::vector<std::byte> spare_;  // lent to whichever link has a cut record, so that idle ones hold nothing
   absl::flat_hash_map<Cookie, Answer> answers_;
 };

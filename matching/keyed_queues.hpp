@@ -12,11 +12,11 @@
 
 namespace sluice::matching {
 
-struct Key {
+struct MatchKey {
   std::uint64_t tag;
   std::uint64_t scope;
 
-  friend bool operator==(const Key&, const Key&) = default;
+  friend bool operator==(const MatchKey&, const MatchKey&) = default;
 };
 
 // Which parts of a message a receive cares about.
@@ -27,7 +27,7 @@ struct Shape {
   bool any_source = false;
 
   // `number` tells this shape's keys from those of others in the same table.
-  [[nodiscard]] Key key(std::uint64_t number, std::uint32_t source, Lane lane, Tag tag) const {
+  [[nodiscard]] MatchKey key(std::uint64_t number, std::uint32_t source, Lane lane, Tag tag) const {
     return {raw(tag) & mask,
             number << number_shift | std::uint64_t{raw(lane)} << 32U | (any_source ? 0 : source)};
   }
@@ -38,7 +38,7 @@ struct Shape {
 // The hook joins entries of one key. Only the oldest of them is in a bucket, so that a long queue costs
 // the other keys there nothing.
 struct KeyedEntry : Hook {
-  Key key;
+  MatchKey key;
   KeyedEntry* next_queue;
   KeyedEntry** referrer;  // null unless it is the oldest
 };
@@ -46,9 +46,9 @@ struct KeyedEntry : Hook {
 class KeyedQueues {
  public:
   // The oldest entry with that key, or null.
-  [[nodiscard]] KeyedEntry* find(const Key& key) const { return search(buckets_[bucket_of(key)], key); }
+  [[nodiscard]] KeyedEntry* find(const MatchKey& key) const { return search(buckets_[bucket_of(key)], key); }
 
-  void push(KeyedEntry& entry, const Key& key) {
+  void push(KeyedEntry& entry, const MatchKey& key) {
     entry.key = key;
     KeyedEntry*& bucket = buckets_[bucket_of(key)];
     if (KeyedEntry* oldest = search(bucket, key)) {
@@ -73,7 +73,7 @@ class KeyedQueues {
   }
 
  private:
-  static KeyedEntry* search(KeyedEntry* entry, const Key& key) {
+  static KeyedEntry* search(KeyedEntry* entry, const MatchKey& key) {
     while (entry != nullptr && entry->key != key) entry = entry->next_queue;
     return entry;
   }
@@ -87,7 +87,7 @@ class KeyedQueues {
 
   // Programs count their tags up, so neighbouring tags get neighbouring buckets and never collide. The
   // rest of the key says where that run starts, through both halves of a wide product so that all bits count.
-  [[nodiscard]] std::size_t bucket_of(const Key& key) const {
+  [[nodiscard]] std::size_t bucket_of(const MatchKey& key) const {
     const std::size_t mask = ~std::size_t{0} >> shift_;
     const auto product =
         __uint128_t{(key.tag | mask) ^ (key.scope * 0xd6e8feb86659fd93)} * 0x9e3779b97f4a7c15;
@@ -118,7 +118,7 @@ struct Wanted {
   Filter filter;
 
   [[nodiscard]] Shape shape() const { return {filter.mask, source == no_index}; }
-  [[nodiscard]] Key key(std::uint64_t number) const {
+  [[nodiscard]] MatchKey key(std::uint64_t number) const {
     return shape().key(number, source, filter.lane, filter.tag);
   }
 };

@@ -8,6 +8,7 @@
 
 #include "matching/posted.hpp"
 #include "matching/unexpected.hpp"
+#include "rma/access.hpp"
 #include "sluice/request.hpp"
 
 namespace sluice::matching {
@@ -39,6 +40,7 @@ struct Operation : Posting, OfPeer {
     announced,  // a send that waits for Pull and Done
     posted,     // a receive that waits for its message
     pulling,    // a receive that waits for its bytes
+    accessing,  // a one-sided operation, or a flush
     done,
   };
 
@@ -56,6 +58,7 @@ struct Operation : Posting, OfPeer {
   ConstBuffer source;      // what is left to send
   Status status;
   std::unique_ptr<Transfer> transfer;
+  rma::AccessId access{};
 };
 
 struct Arrival : UnexpectedQueue::Entry {

@@ -62,7 +62,7 @@ void Peers::accepted(Port port, EndpointId id) {
   const auto known = state_.peer_by_id.find(id);
   Remote* peer = known == state_.peer_by_id.end() ? nullptr : &state_.peers[known->second];
   // A peer that has sent on another channel has since let that go, and is starting afresh.
-  if (peer == nullptr || peer->heard || peer->phase == Phase::gone) peer = &add(id);
+  if (peer == nullptr || peer->heard || peer->ending || peer->phase == Phase::gone) peer = &add(id);
   peer->heard = true;
   attach(*peer, port);
   if (left_ != Errc::ok) leave(*peer, left_);
@@ -73,12 +73,21 @@ void Peers::closed(Port port, Errc cause) {
   Remote* const peer = link.peer;
   link = {};
   --port.way->channels;
+  port.way->executor->forget(port.channel);
   if (peer == nullptr) return;
-  if (port == peer->in) return fail(*peer, cause);
-
-  // The peer sends on its own channel, where messages may still be on their way.
-  peer->out = {};
-  peer->replies.clear();
+  if (port != peer->in) {
+    // The peer sends on its own channel, where messages may still be on their way.
+    one_sided_.drop_track(*peer, cause);
+    peer->out = {};
+  } else if (peer->out.way == port.way && peer->out != port && peer->track != nullptr &&
+             peer->track->pending.size() != 0) {
+    // It answers one-sided requests on ours, where the last answers may still be on their way.
+    peer->in = peer->out;
+    peer->ending = true;
+  } else {
+    return fail(*peer, cause);
+  }
+  peer->replies = {};
   peer->unlink();
   if (peer->cause == Errc::ok) peer->cause = cause;
   while (!peer->queued.empty()) sender_.abort(*peer->queued.front(), cause);
@@ -98,7 +107,7 @@ void Peers::expire() {
     Remote& peer = state_.peers.at(timers_.pop());
     if (!peer.in && peer.phase == Phase::live) {
       reach(peer);
-    } else if (!peer.out) {
+    } else if (!peer.out || peer.ending) {
       fail(peer, peer.cause);
     }
   }
@@ -106,6 +115,7 @@ void Peers::expire() {
 
 // The copies that try_send made are owed to the peer for as long as it is there.
 void Peers::end_operations(Remote& peer, Errc cause) {
+  one_sided_.drop_track(peer, cause);
   while (!peer.queued.empty()) sender_.abort(*peer.queued.front(), cause);
   while (!peer.starved.empty()) receiver_.abort(*peer.starved.front(), cause);
   state_.posted.index_all(Receiver::enlist);
@@ -141,7 +151,7 @@ void Peers::depart(Remote& peer, Errc cause, Errc told) {
     to_close_.push_back({port, told});
   }
   peer.out = peer.in = {};
-  peer.replies = std::vector<std::byte>();
+  peer.replies = {};
   peer.unlink();
   peer.review();
   timers_.cancel(peer.index());
@@ -189,6 +199,7 @@ std::size_t Peers::settle_now() {
     link = {};
     --port.way->channels;
     port.way->stirred = true;
+    port.way->executor->forget(port.channel);
     port.way->route->close(port.channel, cause);
   }
   return work;

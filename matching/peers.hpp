@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "matching/one_sided.hpp"
 #include "matching/receiver.hpp"
 #include "matching/sender.hpp"
 
@@ -10,8 +11,8 @@ namespace sluice::matching {
 
 class Peers {
  public:
-  Peers(State& state, Sender& sender, Receiver& receiver)
-      : state_(state), sender_(sender), receiver_(receiver) {}
+  Peers(State& state, Sender& sender, Receiver& receiver, OneSided& one_sided)
+      : state_(state), sender_(sender), receiver_(receiver), one_sided_(one_sided) {}
 
   Remote& meet_self(const Locator& own);
   Remote& meet(const Locator& locator);
@@ -61,6 +62,7 @@ class Peers {
   State& state_;
   Sender& sender_;
   Receiver& receiver_;
+  OneSided& one_sided_;
   Remote* self_ = nullptr;
   std::size_t count_ = 0;  // that have not gone
   std::size_t most_ = 0;

@@ -36,6 +36,14 @@ Errc Receiver::keep(Remote& peer, const Envelope& envelope, Bytes payload) {
   return Errc::ok;
 }
 
+Errc Receiver::complete_notice(Remote& peer, const Envelope& envelope) {
+  if (!throttle_.admit(peer)) return Errc::protocol_violation;
+  if (state_.completions.size() >= state_.config.unexpected_messages + overshoot)
+    return Errc::too_many_unexpected;
+  state_.complete(Completion::Kind::notice, {}) = status_of(peer, envelope);
+  return Errc::ok;
+}
+
 void Receiver::release(Arrival& arrival) {
   Remote& peer = state_.peers.at(arrival.source);
   if (!arrival.claimed) state_.unexpected.erase(arrival);

@@ -28,6 +28,9 @@ class Receiver {
     return Errc::ok;
   }
 
+  // The same for a notice that wants no receive.
+  Errc complete_notice(Remote& peer, const Envelope& envelope);
+
   // Gives a waiting message to a receive.
   void take(Operation& receive, Arrival& arrival);
   // The same for one that is all here, which needs no operation.

@@ -10,6 +10,7 @@
 
 #include "core/route.hpp"
 #include "matching/operation.hpp"
+#include "rma/track.hpp"
 
 namespace sluice::matching {
 
@@ -27,6 +28,7 @@ struct Way {
   std::size_t channels = 0;
   bool stirred = false;  // a channel came or went
   Traffic traffic;
+  std::unique_ptr<rma::Executor> executor;
 };
 
 struct Port {
@@ -79,15 +81,17 @@ struct Remote : Hook {
   bool heard = false;     // from it, so its address is good
   bool blind = false;     // a send completed before that
   bool watched = false;   // its timer is set
+  bool ending = false;    // its own channel has closed, and only answers are awaited on ours
 
   List<Operation, OfPeer> queued;
   List<Operation, OfPeer> starved;  // receives for which the route had no sink
   List<Operation, OfPeer> waiting;
-  std::vector<std::byte> replies;  // control records that found no room; they go before messages
-  std::size_t replies_sent = 0;
+  Backlog replies;         // control records; they go before messages
   Pace pace = Pace::free;  // that it asks of us
 
   std::size_t copies = 0;  // operations that carry a copy
+
+  std::unique_ptr<rma::Track> track;  // from the first one-sided operation on
 
   std::size_t arrivals = 0;
   absl::flat_hash_map<Ticket, Incoming> incoming;

@@ -79,32 +79,12 @@ bool Sender::announce(Operation& send, Remote& peer, std::size_t head, bool rece
   return true;
 }
 
-bool Sender::send_replies(Remote& peer) {
-  constexpr std::size_t piece = 1024;
-  Route& route = *peer.out.way->route;
-  while (peer.replies_sent < peer.replies.size()) {
-    const std::size_t size = std::min(piece, peer.replies.size() - peer.replies_sent);
-    std::byte* const room = route.reserve(peer.out.channel, size);
-    if (room == nullptr) break;
-    std::memcpy(room, &peer.replies[peer.replies_sent], size);
-    route.commit(peer.out.channel, size);
-    peer.replies_sent += size;
-  }
-  if (peer.replies_sent > peer.replies.size() / 2) {
-    peer.replies.erase(peer.replies.begin(),
-                       peer.replies.begin() + static_cast<std::ptrdiff_t>(peer.replies_sent));
-    peer.replies_sent = 0;
-  }
-  return peer.replies.empty();
-}
-
 std::size_t Sender::unblock() {
   std::size_t work = 0;
   for (Remote* next = state_.blocked.front(); next != nullptr;) {
     Remote& peer = *std::exchange(next, state_.blocked.after(*next));
-    const std::size_t owed = peer.replies.size() - peer.replies_sent;
-    bool room = send_replies(peer);
-    work += owed != peer.replies.size() - peer.replies_sent ? 1 : 0;
+    work += peer.replies.send(*peer.out.way->route, peer.out.channel) ? 1 : 0;
+    bool room = peer.replies.empty();
     while (room && !peer.queued.empty() && may_send(peer)) {
       room = transmit(*peer.queued.front(), peer);
       work += room ? 1 : 0;

@@ -70,7 +70,6 @@ class Sender {
   // Each is false if there is no room.
   bool transmit(Operation& send, Remote& peer);
   static bool announce(Operation& send, Remote& peer, std::size_t head, bool receipt);
-  static bool send_replies(Remote& peer);
 
   [[nodiscard]] Operation* announced(const Remote& peer, Ticket ticket) const;
   void finish(Operation& send, Errc error, bool may_have_taken_effect);

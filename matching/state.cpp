@@ -23,7 +23,7 @@ void State::reply_bytes(Remote& peer, Bytes bytes) {
     std::memcpy(room, bytes.data(), bytes.size());
     return route.commit(peer.out.channel, bytes.size());
   }
-  peer.replies.insert(peer.replies.end(), bytes.begin(), bytes.end());
+  std::memcpy(peer.replies.append(bytes.size()), bytes.data(), bytes.size());
   block(peer);
 }
 

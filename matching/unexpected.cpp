@@ -21,14 +21,15 @@ void UnexpectedQueue::erase(Entry& entry) {
 UnexpectedQueue::Entry* UnexpectedQueue::search(const Wanted& wanted) {
   const std::size_t number = index_for(wanted.shape());
   Index& index = indices_[number];
-  const Key key = wanted.key(number);
+  const MatchKey key = wanted.key(number);
   Entry* entry = arrivals_.front();
   if (index.last != nullptr) {
     if (const KeyedEntry* found = queues_.find(key)) return static_cast<const Mark*>(found)->entry;
     entry = arrivals_.after(*index.last);
   }
   for (; entry != nullptr; entry = arrivals_.after(*entry)) {
-    const Key its_key = index.shape.key(number, entry->source, entry->envelope.lane, entry->envelope.tag);
+    const MatchKey its_key =
+        index.shape.key(number, entry->source, entry->envelope.lane, entry->envelope.tag);
     if (its_key == key) break;
     Mark& mark = new_mark(*entry);
     mark.entry = index.last = entry;

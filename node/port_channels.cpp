@@ -5,7 +5,9 @@
 namespace sluice::node {
 namespace {
 
-static_assert(ipc::client_limit::channel_bytes <= dataplane::send_queue_bytes);
+// What is left of a channel's queue, for the answers to one-sided requests.
+constexpr std::size_t own_bytes_limit = dataplane::send_queue_bytes - ipc::client_limit::channel_bytes;
+static_assert(ipc::client_limit::channel_bytes + 2 * max_record_size <= dataplane::send_queue_bytes);
 
 // Freed bytes are reported in lumps, so that a stream of small messages causes hardly any events.
 constexpr std::size_t report_bytes = ipc::client_limit::channel_bytes / 8;
@@ -54,7 +56,7 @@ Offence PortChannels::send(ipc::ChannelName name, Bytes records) {
 
 std::optional<ChannelId> PortChannels::find(ipc::ChannelName name) {
   const Channel* const channel = find_usable(name);
-  return channel == nullptr ? std::nullopt : std::optional(channel->id);
+  return channel == nullptr ? std::nullopt : std::optional(channel->failed ? ChannelId{} : channel->id);
 }
 
 void PortChannels::accepted(ChannelId id, EndpointId peer) {
@@ -70,24 +72,47 @@ void PortChannels::accepted(ChannelId id, EndpointId peer) {
   }
 }
 
-std::size_t PortChannels::deliver(ChannelId id, Bytes bytes) {
+Sieve* PortChannels::sieve(ChannelId id) {
   Channel& channel = *by_id_.at(id);
-  if (channel.closing != Errc::ok) return bytes.size();
+  return channel.closing == Errc::ok && !channel.failed ? &channel.sieve : nullptr;
+}
+
+bool PortChannels::deliver(ChannelId id, Bytes bytes) {
+  Channel& channel = *by_id_.at(id);
+  if (channel.failed) return true;
   note_route(channel);
-  std::size_t taken = 0;
-  while (taken < bytes.size()) {
-    const std::size_t size = std::min(bytes.size() - taken, max_record_size);
-    std::byte* const room = events_.reserve(sizeof channel.name + size);
-    if (room == nullptr) break;
-    copy_bytes(store(room, channel.name), &bytes[taken], size);
-    events_.commit(sizeof channel.name + size, ipc::event::Kind::records);
-    taken += size;
-  }
-  return taken;
+  std::byte* const room = events_.reserve(sizeof channel.name + bytes.size());
+  if (room == nullptr) return false;
+  copy_bytes(store(room, channel.name), bytes.data(), bytes.size());
+  events_.commit(sizeof channel.name + bytes.size(), ipc::event::Kind::records);
+  return true;
+}
+
+std::byte* PortChannels::reserve_own(ChannelId id, std::size_t size) {
+  return by_id_.at(id)->own_bytes + size <= own_bytes_limit ? engine_.reserve(id, size) : nullptr;
+}
+
+void PortChannels::commit_own(ChannelId id, std::size_t size) {
+  by_id_.at(id)->own_bytes += size;
+  engine_.commit(id, size);
+}
+
+void PortChannels::fail(ChannelId id, Errc cause) {
+  Channel& channel = *by_id_.at(id);
+  channel.failed = true;
+  transfers_.stop_all(id);
+  events_.post(ipc::event::Ended{channel.name, raw(cause)});
 }
 
 void PortChannels::freed(ChannelId id, std::size_t bytes) {
   Channel& channel = *by_id_.at(id);
+  if (channel.own_bytes != 0) {
+    // In proportion, so that neither starves. The client's count reaches zero only once both have.
+    const std::size_t clients = bytes * channel.unacknowledged / (channel.unacknowledged + channel.own_bytes);
+    channel.own_bytes -= bytes - clients;
+    bytes = clients;
+    if (bytes == 0) return;
+  }
   channel.unacknowledged -= bytes;
   channel.unreported += bytes;
   if (channel.closing != Errc::ok) {
@@ -109,7 +134,7 @@ void PortChannels::closed(ChannelId id, Errc cause) {
   if (channel.closing != Errc::ok) {
     release(channel);
   } else {
-    events_.post(ipc::event::Ended{channel.name, raw(cause)});
+    if (!channel.failed) events_.post(ipc::event::Ended{channel.name, raw(cause)});
     transfers_.forget_all(id);
   }
 }

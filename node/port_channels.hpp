@@ -10,6 +10,7 @@
 
 #include "core/counter.hpp"
 #include "node/port_transfers.hpp"
+#include "node/sieve.hpp"
 
 namespace sluice::node {
 
@@ -31,9 +32,18 @@ class PortChannels {
 
   // The engine's news.
   void accepted(ChannelId id, EndpointId peer);
-  std::size_t deliver(ChannelId id, Bytes bytes);
+  // Null once what the channel brings is to be dropped.
+  Sieve* sieve(ChannelId id);
+  // Gives the client up to max_record_size bytes. False if it has no room for them.
+  bool deliver(ChannelId id, Bytes bytes);
   void freed(ChannelId id, std::size_t bytes);
   void closed(ChannelId id, Errc cause);
+
+  // Room for the daemon's own records, between the client's.
+  std::byte* reserve_own(ChannelId id, std::size_t size);
+  void commit_own(ChannelId id, std::size_t size);
+  // The peer has broken the protocol. The client is told, and closes the channel.
+  void fail(ChannelId id, Errc cause);
 
   // Closes the channels that have finished delivering, which a listener may not do. Returns how many.
   std::size_t close_finished() { return finished_.empty() ? 0 : close_each_finished(); }
@@ -50,6 +60,9 @@ class PortChannels {
     Errc loss = Errc::ok;
     bool announced = true;  // the client knows of it
     bool routed = false;
+    bool failed = false;
+    std::size_t own_bytes = 0;  // unacknowledged, of the daemon's
+    Sieve sieve;
   };
 
   Channel* find_usable(ipc::ChannelName name);

@@ -14,30 +14,33 @@ void PortTransfers::add_region(ipc::RegionId region, MutableBytes bytes) { regio
 Offence PortTransfers::remove_region(ipc::RegionId region) {
   const auto entry = regions_.find(region);
   if (entry == regions_.end() || region == ipc::RegionId{}) return "released memory that it had not shared";
-  if (entry->second.transfers != 0) return "released memory that a transfer was using";
+  if (entry->second.users != 0) return "released memory that was in use";
   regions_.erase(entry);
   return nullptr;
 }
 
+MutableBytes PortTransfers::hold(ipc::RegionId region, std::uint64_t offset, std::uint64_t size) {
+  const auto found = regions_.find(region);
+  const MutableBytes bytes = found == regions_.end() ? MutableBytes() : found->second.bytes;
+  if (size == 0 || offset > bytes.size() || size > bytes.size() - offset) return {};
+  ++found->second.users;
+  return bytes.subspan(offset, size);
+}
+
 Offence PortTransfers::start(const ipc::command::Transfer& command, ChannelId channel) {
-  const auto found = regions_.find(command.region);
-  if (found == regions_.end()) return "named memory that it had not shared";
-  Region& region = found->second;
-  if (command.size == 0 || command.offset > region.bytes.size() ||
-      command.size > region.bytes.size() - command.offset) {
-    return "named bytes outside its memory";
-  }
+  const MutableBytes bytes = hold(command.region, command.offset, command.size);
+  if (bytes.empty()) return "named bytes outside its memory";
   if (command.direction > Direction::push || command.peer_offset + command.size < command.size) {
     return "sent a malformed transfer";
   }
   if (transfers_.contains(command.name)) return "used one name for two transfers";
   if (transfers_.size() == ipc::client_limit::transfers) return "started too many transfers";
   if (channel == ChannelId{}) {
+    let_go(command.region);
     events_.post(ipc::event::Done{command.name, 0});
     return nullptr;
   }
 
-  const MutableBytes bytes = region.bytes.subspan(command.offset, command.size);
   const Cookie cookie{raw(command.name)};
   Transfer transfer{channel, command.region};
   if (command.direction == Direction::sink) {
@@ -46,7 +49,7 @@ Offence PortTransfers::start(const ipc::command::Transfer& command, ChannelId ch
     transfer.push = engine_.push(channel, command.peer_sink, command.peer_offset, bytes, cookie);
   }
   transfers_.emplace(command.name, transfer);
-  ++region.transfers;
+
   ++count_by_channel_[channel];
   return nullptr;
 }
@@ -78,7 +81,7 @@ void PortTransfers::halt(const Transfer& transfer) {
 
 void PortTransfers::finish(Transfers::iterator entry, bool whole) {
   events_.post(ipc::event::Done{entry->first, whole ? 1U : 0U});
-  --regions_[entry->second.region].transfers;
+  let_go(entry->second.region);
   if (--count_by_channel_[entry->second.channel] == 0) count_by_channel_.erase(entry->second.channel);
   transfers_.erase(entry);
 }

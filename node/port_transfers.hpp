@@ -22,6 +22,10 @@ class PortTransfers {
   void add_region(ipc::RegionId region, MutableBytes bytes);
   [[nodiscard]] Offence remove_region(ipc::RegionId region);
 
+  // Some shared bytes, whose region cannot be removed until `let_go`. Empty if there are no such bytes.
+  [[nodiscard]] MutableBytes hold(ipc::RegionId region, std::uint64_t offset, std::uint64_t size);
+  void let_go(ipc::RegionId region) { --regions_[region].users; }
+
   // `channel` is zero if it has ended, and the transfer then ends at once.
   [[nodiscard]] Offence start(const ipc::command::Transfer& command, ChannelId channel);
   void stop(ipc::TransferName name);
@@ -37,7 +41,7 @@ class PortTransfers {
  private:
   struct Region {
     MutableBytes bytes;
-    std::uint32_t transfers = 0;
+    std::uint32_t users = 0;
   };
 
   // One of `sink` and `push` is set.

@@ -39,7 +39,8 @@ std::size_t RingPort::serve() {
 
 std::size_t RingPort::settle() {
   is_stirred_ = false;
-  std::size_t work = channels_.close_finished();
+  std::size_t work = memory_.executor().advance();
+  work += channels_.close_finished();
   work += events_.flush();
   if (refused_delivery_ && events_.reserve(segment::ring.max_entry) != nullptr) {
     refused_delivery_ = false;
@@ -120,6 +121,10 @@ Offence RingPort::execute(const ipc::RingEntry& entry) {
       return decode<command::Fence>(entry.bytes);
     case leave:
       return decode<command::Leave>(entry.bytes);
+    case expose:
+      return decode<command::Expose>(entry.bytes);
+    case withdraw:
+      return decode<command::Withdraw>(entry.bytes);
   }
   return "sent an unknown command";
 }
@@ -136,7 +141,13 @@ Offence RingPort::send(Bytes bytes) {
   return channels_.send(load<ipc::ChannelName>(bytes.data()), bytes.subspan(start));
 }
 
+Offence RingPort::run(const command::Close& command) {
+  memory_.executor().forget(channels_.find(command.channel).value_or(ChannelId{}));
+  return channels_.close(command);
+}
+
 Offence RingPort::run(const command::Transfer& command) {
+  if (PortMemory::owns(raw(command.name))) return "gave a transfer a name that is not free";
   const std::optional<ChannelId> channel = channels_.find(command.channel);
   return channel ? transfers_.start(command, *channel) : "named a channel that is not its own";
 }
@@ -190,7 +201,7 @@ void RingPort::accepted(ChannelId channel, EndpointId peer) {
 
 std::size_t RingPort::deliver(ChannelId channel, Bytes bytes) {
   stir();
-  const std::size_t taken = channels_.deliver(channel, bytes);
+  const std::size_t taken = memory_.deliver(channel, bytes);
   refused_delivery_ |= taken != bytes.size();
   return taken;
 }
@@ -202,11 +213,13 @@ void RingPort::freed(ChannelId channel, std::size_t bytes) {
 
 void RingPort::closed(ChannelId channel, Errc cause) {
   stir();
+  memory_.executor().forget(channel);
   channels_.closed(channel, cause);
 }
 
 void RingPort::filled(Cookie sink) {
   stir();
+  if (PortMemory::owns(raw(sink))) return memory_.executor().filled(sink);
   transfers_.complete(ipc::TransferName{raw(sink)});
 }
 
@@ -220,6 +233,9 @@ void RingPort::answered(Cookie question, Errc error, const Locator& locator) {
   events_.post(ipc::event::Answered{question, raw(error), locator});
 }
 
-SinkId RingPort::resolve(SinkId named) { return transfers_.find_sink(ipc::TransferName{raw(named)}); }
+SinkId RingPort::resolve(SinkId named) {
+  return PortMemory::owns(raw(named)) ? PortMemory::engine_id(named)
+                                      : transfers_.find_sink(ipc::TransferName{raw(named)});
+}
 
 }  // namespace sluice::node

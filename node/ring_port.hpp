@@ -8,8 +8,7 @@
 
 #include "node/mailbox.hpp"
 #include "node/orders.hpp"
-#include "node/port_channels.hpp"
-#include "node/port_transfers.hpp"
+#include "node/port_memory.hpp"
 
 namespace sluice::node {
 
@@ -62,7 +61,7 @@ class RingPort final : public ChannelListener {
   Offence decode(Bytes bytes);
   Offence send(Bytes bytes);
   Offence run(const ipc::command::Open& command) { return channels_.open(command); }
-  Offence run(const ipc::command::Close& command) { return channels_.close(command); }
+  Offence run(const ipc::command::Close& command);
   Offence run(const ipc::command::Transfer& command);
   Offence run(const ipc::command::Stop& command);
   Offence run(const ipc::command::Unshare& command);
@@ -71,6 +70,8 @@ class RingPort final : public ChannelListener {
   Offence run(const ipc::command::Lookup& command);
   Offence run(const ipc::command::Fence& command);
   Offence run(const ipc::command::Leave& command);
+  Offence run(const ipc::command::Expose& command) { return memory_.expose(command); }
+  Offence run(const ipc::command::Withdraw& command) { return memory_.withdraw(command.key); }
 
   dataplane::Engine& engine_;
   order::Attach client_;
@@ -82,6 +83,7 @@ class RingPort final : public ChannelListener {
   ipc::Outbox events_;
   PortTransfers transfers_;
   PortChannels channels_;
+  PortMemory memory_{engine_, channels_, transfers_};
 
   std::uint32_t commands_read_ = 0;
   std::size_t batch_read_ = 0;  // how much of the next command `read_open_batch` has carried out

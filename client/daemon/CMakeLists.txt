@@ -1,3 +1,3 @@
 sluice_library(daemon_route
-  SOURCES bulk.cpp call.cpp events.cpp link.cpp regions.cpp route.cpp
+  SOURCES bulk.cpp call.cpp events.cpp link.cpp  route.cpp
   USES sluice_ipc absl::flat_hash_map)

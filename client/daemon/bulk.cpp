@@ -21,7 +21,7 @@ void Quota::give_back(std::uint32_t unit, std::uint32_t& held) {
 }
 
 Sink DaemonBulk::open_sink(ChannelId channel, MutableBytes buffer, Cookie cookie) {
-  const std::optional<Place> shared = regions_.find(buffer);
+  const std::optional<Place> shared = place_of(buffer);
   Transfer transfer{.channel = channel,
                     .direction = Direction::sink,
                     .direct = shared.has_value(),
@@ -50,7 +50,7 @@ PushId DaemonBulk::push(ChannelId channel, SinkId sink, std::uint64_t offset, By
 
 // Hands the daemon the next part. False if the channel has its share already.
 bool DaemonBulk::advance(PushId id, Push& push) {
-  const std::optional<Place> shared = regions_.find(push.rest);
+  const std::optional<Place> shared = place_of(push.rest);
   Transfer transfer{
       .channel = push.channel, .direction = Direction::push, .direct = shared.has_value(), .push = id};
   const auto unit = quota_of(transfer).take(holding_of(transfer));
@@ -179,7 +179,13 @@ std::uint32_t& DaemonBulk::holding_of(const Transfer& transfer) {
   return transfer.direction == Direction::sink ? holdings.sinks : holdings.pushes;
 }
 
-Place DaemonBulk::piece_of(const Transfer& transfer) {
+std::optional<DaemonBulk::Place> DaemonBulk::place_of(Bytes bytes) const {
+  const std::optional<Backing> backing = allocations_.find(bytes);
+  if (!backing || backing->share == 0) return std::nullopt;
+  return Place{ipc::RegionId{backing->share}, backing->offset};
+}
+
+DaemonBulk::Place DaemonBulk::piece_of(const Transfer& transfer) {
   const std::size_t first = transfer.direction == Direction::sink ? 0 : ipc::client_segment::pieces;
   return {ipc::RegionId{}, (first + transfer.unit) * piece_size};
 }

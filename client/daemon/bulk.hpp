@@ -9,8 +9,7 @@
 
 #include "client/daemon/channels.hpp"
 #include "client/daemon/link.hpp"
-#include "client/daemon/regions.hpp"
-#include "core/route.hpp"
+#include "ipc/allocations.hpp"
 
 namespace sluice::client {
 
@@ -32,8 +31,9 @@ class Quota {
 
 class DaemonBulk {
  public:
-  DaemonBulk(DaemonLink& link, DaemonChannels& channels, const Regions& regions, ChannelListener& listener)
-      : link_(link), channels_(channels), regions_(regions), listener_(listener) {}
+  DaemonBulk(DaemonLink& link, DaemonChannels& channels, const ipc::Allocations& allocations,
+             ChannelListener& listener)
+      : link_(link), channels_(channels), allocations_(allocations), listener_(listener) {}
 
   // As in Route.
   Sink open_sink(ChannelId channel, MutableBytes buffer, Cookie cookie);
@@ -53,6 +53,11 @@ class DaemonBulk {
 
  private:
   using Direction = ipc::command::Transfer::Direction;
+
+  struct Place {
+    ipc::RegionId region{};
+    std::uint64_t offset = 0;
+  };
 
   // One command to the daemon. It keeps its unit until the answer, wanted or not.
   struct Transfer {
@@ -77,6 +82,8 @@ class DaemonBulk {
 
   Quota& quota_of(const Transfer& transfer);
   std::uint32_t& holding_of(const Transfer& transfer);
+  // Nothing unless the daemon reaches all of `bytes` in place.
+  [[nodiscard]] std::optional<Place> place_of(Bytes bytes) const;
   static Place piece_of(const Transfer& transfer);
 
   std::size_t feed(DaemonChannel& channel);
@@ -86,7 +93,7 @@ class DaemonBulk {
 
   DaemonLink& link_;
   DaemonChannels& channels_;
-  const Regions& regions_;
+  const ipc::Allocations& allocations_;
   ChannelListener& listener_;
 
   SlotTable<ipc::TransferName, Transfer> transfers_;

@@ -1,6 +1,7 @@
 #include "client/daemon/route.hpp"
 
 #include "client/daemon/daemon_route.hpp"
+#include "core/log.hpp"
 
 namespace sluice::client {
 namespace {
@@ -24,7 +25,7 @@ std::unique_ptr<HomeRoute> attach_to_daemon(const std::string& socket, ChannelLi
 }
 
 DaemonRoute::DaemonRoute(const std::string& socket, ChannelListener& listener)
-    : listener_(listener), link_(socket), bulk_(link_, channels_, *regions_, listener) {}
+    : listener_(listener), link_(socket), bulk_(link_, channels_, *allocations_, listener) {}
 
 DaemonRoute::~DaemonRoute() {
   if (generation_ == fork_generation()) link_.leave(bulk_.any_direct() ? never : Clock::now() + courtesy);
@@ -92,11 +93,15 @@ std::byte* DaemonRoute::reserve(ChannelId channel, std::size_t size) {
   return link_.begin_batch(id, channel.name, limit);
 }
 
-void DaemonRoute::commit(ChannelId /*channel*/, std::size_t size) {
+void DaemonRoute::commit(ChannelId channel, std::size_t size) {
+  commit_more(channel, size);
+  if (urgent_ || link_.daemon_sleeps()) link_.publish_batch();
+}
+
+void DaemonRoute::commit_more(ChannelId /*channel*/, std::size_t size) {
   sending_->queued_bytes += size;
   queued_bytes_ += size;
   link_.commit(size);
-  if (urgent_ || link_.daemon_sleeps()) link_.publish_batch();
 }
 
 Sink DaemonRoute::open_sink(ChannelId channel, Buffer buffer, Cookie cookie) {
@@ -138,7 +143,8 @@ Instant DaemonRoute::prepare_sleep(std::vector<int>& descriptors) {
 }
 
 void DaemonRoute::unshare_released() {
-  for (const ipc::RegionId region : regions_->take_released()) link_.post(ipc::command::Unshare{region});
+  for (const std::uint64_t name : allocations_->take_released())
+    link_.post(ipc::command::Unshare{ipc::RegionId{name}});
 }
 
 std::size_t DaemonRoute::fail_refused() {
@@ -188,7 +194,31 @@ void DaemonRoute::unpublish(std::string_view name) {
 
 Memory DaemonRoute::allocate(std::size_t size) {
   unshare_released();
-  return regions_->allocate(size, link_.call());
+  // Memory that the daemon will not take is still good, and is staged like any other.
+  return allocations_->allocate(size, [&](int descriptor) -> std::uint64_t {
+    try {
+      return raw(
+          link_.call().ask({.kind = ipc::Request::Kind::share, .size = size}, {&descriptor, 1}).reply.region);
+    } catch (const Error& error) {
+      if (!std::exchange(warned_, true)) log::warn("allocated memory will be staged, since {}", error.what());
+      return 0;
+    }
+  });
+}
+
+// It waits, so that no request goes to this process and is then overtaken by one that the daemon serves.
+void DaemonRoute::offer(Key key, const Exposure& region, const Backing& backing) {
+  if (backing.share == 0 || offered_.size() == ipc::client_limit::exposures) return;
+  offered_.insert(key);
+  link_.post(ipc::command::Expose{key, ipc::RegionId{backing.share}, backing.offset, region.size, region.base,
+                                  region.rights});
+  link_.fence();
+}
+
+void DaemonRoute::withdraw(Key key) {
+  if (offered_.erase(key) == 0) return;
+  link_.post(ipc::command::Withdraw{key});
+  link_.fence();
 }
 
 }  // namespace sluice::client

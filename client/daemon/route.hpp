@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -32,11 +33,16 @@ class DaemonRoute final : public HomeRoute {
   std::byte* reserve(ChannelId channel, std::size_t size) override;
   void commit(ChannelId channel, std::size_t size) override;
 
+  void commit_more(ChannelId channel, std::size_t size) override;
+
   Sink open_sink(ChannelId channel, Buffer buffer, Cookie cookie) override;
   PushId push(ChannelId channel, SinkId sink, std::uint64_t offset, ConstBuffer bytes,
               Cookie cookie) override;
   void close_sink(SinkId sink) override { bulk_.close_sink(sink); }
   void cancel_push(PushId push) override { bulk_.cancel_push(push); }
+
+  void offer(Key key, const Exposure& region, const Backing& backing) override;
+  void withdraw(Key key) override;
 
   std::size_t poll() override;
   std::size_t tend() override;
@@ -50,6 +56,9 @@ class DaemonRoute final : public HomeRoute {
               Cookie cookie) override;
   void unpublish(std::string_view name) override;
   Memory allocate(std::size_t size) override;
+  [[nodiscard]] std::optional<Backing> backing(Bytes bytes) const override {
+    return allocations_->find(bytes);
+  }
   [[nodiscard]] Errc failure() const override {
     return link_.lost() && channels_.size() == 0 ? Errc::daemon_lost : Errc::ok;
   }
@@ -91,7 +100,9 @@ class DaemonRoute final : public HomeRoute {
   std::size_t draining_ = 0;
   Errc drain_error_ = Errc::ok;
 
-  std::shared_ptr<Regions> regions_ = std::make_shared<Regions>();
+  std::shared_ptr<ipc::Allocations> allocations_ = std::make_shared<ipc::Allocations>();
+  bool warned_ = false;  // that an allocation could not be shared
+  absl::flat_hash_set<Key> offered_;
   DaemonBulk bulk_;
   SlotTable<Cookie, Cookie> questions_;  // the listener's word, by the daemon's
   std::uint32_t generation_ = fork_generation();

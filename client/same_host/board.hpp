@@ -1,10 +1,12 @@
 // One shared word, through which all of an endpoint's peers call its attention to channels that it has
-// stopped polling. Channels share its bits. The owner's end belongs to one thread at a time.
+// stopped polling. Channels share its bits. The endpoint's catalog shares its segment. The owner's end
+// belongs to one thread at a time.
 #pragma once
 
 #include <cstdint>
 #include <utility>
 
+#include "client/same_host/catalog.hpp"
 #include "ipc/ring.hpp"
 #include "ipc/segment.hpp"
 
@@ -13,13 +15,15 @@ namespace sluice::client::same_host {
 class Board {
  public:
   static constexpr std::uint32_t buckets = 63;
+  static constexpr std::size_t footprint = 2 * cache_line + Catalog::footprint;
 
   // Both throw Error.
-  static Board create() { return Board(ipc::Segment::create("sluice-board", ipc::cache_line)); }
-  static Board adopt(const Fd& fd) { return Board(ipc::Segment::adopt(fd, ipc::cache_line)); }
+  static Board create() { return Board(ipc::Segment::create("sluice-board", footprint)); }
+  static Board adopt(const Fd& fd) { return Board(ipc::Segment::adopt(fd, footprint)); }
   Board() = default;
 
   [[nodiscard]] int descriptor() const { return segment_.descriptor(); }
+  [[nodiscard]] Catalog catalog() const { return Catalog(segment_.data() + 2 * cache_line); }
   explicit operator bool() const { return static_cast<bool>(segment_); }
 
   // For a peer. True if the owner sleeps, and needs its doorbell rung too.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "client/same_host/latch.hpp"
 #include "client/same_host/tray.hpp"
 #include "core/channel.hpp"
 #include "ipc/ring.hpp"
@@ -65,7 +66,7 @@ inline constexpr std::size_t copy_slots = 32;
 inline constexpr std::size_t copy_slot_size = 2 * ipc::cache_line;
 
 // A segment has two halves, the opener's first. Each is the ring that its side writes, the slots of
-// the sinks that its side opens, and its side's tray.
+// the sinks that its side opens, and its side's tray and latch.
 struct Layout {
   ipc::RingShape ring;
 
@@ -73,7 +74,8 @@ struct Layout {
 
   [[nodiscard]] constexpr bool valid() const { return ring.valid() && ring.capacity <= max_ring_capacity; }
   [[nodiscard]] constexpr std::size_t tray() const { return ring.footprint() + copy_slots * copy_slot_size; }
-  [[nodiscard]] constexpr std::size_t half() const { return tray() + Tray::footprint; }
+  [[nodiscard]] constexpr std::size_t latch() const { return tray() + Tray::footprint; }
+  [[nodiscard]] constexpr std::size_t half() const { return latch() + Latch::footprint; }
   [[nodiscard]] constexpr std::size_t size() const { return 2 * half(); }
 };
 static_assert(Layout(min_ring_capacity).valid());

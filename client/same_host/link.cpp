@@ -12,6 +12,8 @@ void Link::attach(ipc::Segment memory, const Layout& layout) {
   peer_slots = theirs + layout.ring.footprint();
   own_tray = Tray(own + layout.tray());
   peer_tray = Tray(theirs + layout.tray());
+  own_latch = Latch(own + layout.latch());
+  peer_latch = Latch(theirs + layout.latch());
   process.watch(socket);
 }
 

@@ -58,6 +58,9 @@ struct Link {
   Board peer_board;
   std::uint32_t peer_bucket = 0;
   PeerProcess process;
+  Latch own_latch;
+  Latch peer_latch;
+  Mappings mappings;
 
   void attach(ipc::Segment memory, const Layout& layout);
 

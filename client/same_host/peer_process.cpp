@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -99,6 +100,17 @@ void PeerProcess::deny(std::string_view why) {
   if (!said.test_and_set(std::memory_order_relaxed)) {
     log::info("no cross-memory attach to a peer ({}): large messages go through the ring", why);
   }
+}
+
+Fd PeerProcess::reopen(int descriptor, std::uint64_t inode) const {
+  errno = ESRCH;
+  if (pid_ == 0 || !proc_is_ours()) return {};
+  // Only named at first, since opening some files has effects.
+  const Fd named(open(fmt::format("/proc/{}/fd/{}", pid_, descriptor).c_str(), O_PATH | O_CLOEXEC));
+  struct stat facts {};
+  if (!named || fstat(named.get(), &facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_ino != inode || gone())
+    return {};
+  return Fd(open(fmt::format("/proc/self/fd/{}", named.get()).c_str(), O_RDWR | O_CLOEXEC));
 }
 
 bool PeerProcess::gone() const {

@@ -31,6 +31,10 @@ class PeerProcess {
   [[nodiscard]] bool read(const iovec& local, const iovec* remote);
   [[nodiscard]] bool write(const iovec& local, const iovec* remote);
 
+  // The regular file with this inode, that it has open as `descriptor`. Empty, with errno set, where /proc
+  // does not give it. Unlike attach, this needs no right to trace the process.
+  [[nodiscard]] Fd reopen(int descriptor, std::uint64_t inode) const;
+
   // It has died, closed the channel, or become another program.
   [[nodiscard]] bool gone() const;
 

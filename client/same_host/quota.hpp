@@ -1,18 +1,12 @@
 // How the same-host route shares out `ulimit -n`. Any thread.
 #pragma once
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <cstddef>
 
-namespace sluice::client::same_host {
+#include "core/fd.hpp"
 
-inline std::size_t descriptor_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return limit.rlim_cur;
-}
+namespace sluice::client::same_host {
 
 // Of links opened, and again of links accepted. Each holds a socket, and one opened here also holds its
 // segment until the hello has left, so three times this must fit.

@@ -6,6 +6,7 @@
 #include "client/same_host/bulk.hpp"
 #include "client/same_host/burst.hpp"
 #include "client/same_host/switchboard.hpp"
+#include "client/same_host/visits.hpp"
 
 namespace sluice::client {
 namespace same_host {
@@ -37,7 +38,10 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   ~SameHostRoute() override {
     if (generation_ != fork_generation()) return;
     burst_.end();
-    links_.for_each([&](ChannelId, const Link& link) { bulk_.stop_all(link); });
+    links_.for_each([&](ChannelId, const Link& link) {
+      bulk_.stop_all(link);
+      Visits::shut_out(link);
+    });
     switchboard_.shut_down();
   }
 
@@ -55,6 +59,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
     Link& link = links_[channel];
     burst_.end();
     bulk_.stop_all(link);
+    Visits::shut_out(link);
     std::erase(polled_, &link);
     switchboard_.close(link, cause);
   }
@@ -91,6 +96,13 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   void close_sink(SinkId sink) override { bulk_.close_sink(sink); }
   void cancel_push(PushId push) override { bulk_.cancel_push(push); }
 
+  const Exposure* enter(ChannelId channel, Key key) override { return visits_.enter(links_[channel], key); }
+  void leave() override { visits_.leave(); }
+  void offer(Key key, const Exposure& region, const Backing& backing) override {
+    visits_.offer(key, region, backing);
+  }
+  void withdraw(Key key) override { visits_.withdraw(key); }
+
   std::size_t poll() override {
     burst_.end();
     polling_ = true;
@@ -125,6 +137,9 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
     if (now >= next_sweep_) {
       next_sweep_ = now + sweep_interval;
       review_buckets(~std::uint64_t{0} >> (64 - Board::buckets));
+      links_.for_each([](ChannelId, Link& link) {
+        if (link.peer_board) link.mappings.sweep(link.peer_board.catalog());
+      });
     }
     std::size_t count = polled_.size();
     std::erase_if(polled_, [&](Link* link) {
@@ -287,6 +302,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   Links links_;
   std::uint32_t index_limit_ = 0;  // above every live link's index
   Bulk bulk_;
+  Visits visits_{board_, links_};
   Switchboard switchboard_;
   Instant next_sweep_{};
   std::uint32_t generation_ = fork_generation();

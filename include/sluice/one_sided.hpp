@@ -101,6 +101,7 @@ struct Notice {
   Tag tag{};
   Lane lane{};
   std::optional<std::uint64_t> immediate{};
+  bool as_completion = false;  // it needs no receive: the target polls it, as Completion::Kind::notice
 };
 
 struct AccessOptions {

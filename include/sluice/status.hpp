@@ -68,6 +68,7 @@ struct Completion {
     get,
     atomic,
     flush,
+    notice,  // see Notice::as_completion; no context
   };
 
   Kind kind = Kind::send;

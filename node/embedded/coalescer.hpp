@@ -27,7 +27,10 @@ class Coalescer {
     return held_bytes_ >= enough_bytes || (std::has_single_bit(held_) && clock_() - since_ > close * held_);
   }
 
-  [[nodiscard]] bool holding() const { return held_ != 0; }
+  // Counts a record that waits for the next one, whenever that leaves.
+  void hold(std::size_t size) { held_bytes_ += size; }
+
+  [[nodiscard]] bool holding() const { return held_bytes_ != 0; }
 
   void sent() {
     held_ = held_bytes_ = 0;
@@ -35,10 +38,11 @@ class Coalescer {
   }
 
   void polled(Instant now) {
+    held_bytes_ = 0;
     if (records_ == 0) return;
     bursts_ = records_ >= burst_records && channel_ == burst_channel_ ? bursts_ + 1 : 0;
     burst_channel_ = std::exchange(channel_, {});
-    records_ = held_ = held_bytes_ = 0;
+    records_ = held_ = 0;
     since_ = now;
     ++pass_;
   }

@@ -1,11 +1,10 @@
 #include "node/embedded/embedded_route.hpp"
 
-#include <sys/mman.h>
-
 #include <optional>
 
 #include "core/error.hpp"
 #include "dataplane/engine.hpp"
+#include "ipc/allocations.hpp"
 #include "node/embedded/coalescer.hpp"
 #include "node/embedded/lookup_port.hpp"
 
@@ -57,6 +56,11 @@ class EmbeddedRoute final : public HomeRoute {
     if (polling_ || !coalescer_.add(channel, size)) return;
     engine_.flush(clock_());
     coalescer_.sent();
+  }
+
+  void commit_more(ChannelId channel, std::size_t size) override {
+    engine_.commit(channel, size);
+    if (!polling_) coalescer_.hold(size);
   }
 
   Sink open_sink(ChannelId channel, Buffer buffer, Cookie cookie) override {
@@ -112,11 +116,9 @@ class EmbeddedRoute final : public HomeRoute {
     engine_.lookup(port_, node, name, token, patience, cookie);
   }
 
-  Memory allocate(std::size_t size) override {
-    void* const bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (bytes == MAP_FAILED) fail_system(fmt::format("allocate {} bytes", size));
-    madvise(bytes, size, MADV_HUGEPAGE);
-    return {{static_cast<std::byte*>(bytes), [size](std::byte* mapped) { munmap(mapped, size); }}, size};
+  Memory allocate(std::size_t size) override { return allocations_->allocate(size); }
+  [[nodiscard]] std::optional<Backing> backing(Bytes bytes) const override {
+    return allocations_->find(bytes);
   }
 
   void report(Statistics& statistics) const override {
@@ -157,6 +159,7 @@ class EmbeddedRoute final : public HomeRoute {
   Locator locator_;
   bool port_chosen_;
   std::optional<LookupPort> lookup_port_;
+  std::shared_ptr<ipc::Allocations> allocations_ = std::make_shared<ipc::Allocations>();
 
   bool polling_ = false;  // the engine sends at the end of its pass, and must not in the middle
   Coalescer coalescer_{clock_};

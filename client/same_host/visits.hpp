@@ -1,0 +1,39 @@
+// One-sided operations by loads and stores: this endpoint's visits to its peers' regions, and theirs to its
+// own. Used under the endpoint's lock.
+#pragma once
+
+#include "client/same_host/link.hpp"
+
+namespace sluice::client::same_host {
+
+class Visits {
+ public:
+  Visits(const Board& board, const Links& links) : own_(board.catalog()), links_(links) {}
+
+  // As in Route.
+  const Exposure* enter(Link& link, Key key) {
+    if (!link.peer_board) return nullptr;
+    const Catalog catalog = link.peer_board.catalog();
+    const std::optional<Catalog::Found> found = catalog.find(key);
+    if (!found) return nullptr;
+    entered_ = link.own_latch;
+    const bool open = entered_.enter(found->slot) && catalog.version_of(found->slot) == found->version;
+    const Exposure* const region = open ? link.mappings.get(catalog, *found, link.process) : nullptr;
+    if (region == nullptr) leave();
+    return region;
+  }
+  void leave() const { entered_.leave(); }
+  void offer(Key key, const Exposure& region, const Backing& backing);
+  void withdraw(Key key);
+
+  // The link is about to go, and with it the means to wait for its peer.
+  static void shut_out(const Link& link);
+
+ private:
+  Catalog own_;
+  const Links& links_;
+  absl::flat_hash_map<Key, std::uint32_t> slot_of_;
+  Latch entered_;
+};
+
+}  // namespace sluice::client::same_host

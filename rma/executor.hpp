@@ -1,0 +1,104 @@
+// The target's side of one-sided operations: it checks requests, carries them out and answers. An endpoint
+// has one for each route, and a daemon one for each client. It has no thread and no clock.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/backlog.hpp"
+#include "core/slot_table.hpp"
+#include "rma/record.hpp"
+
+namespace sluice::rma {
+
+using Regions = absl::flat_hash_map<Key, Exposure>;
+
+// Its state is plain data that names memory by key and offset.
+class Executor {
+ public:
+  Executor(const Regions& regions, Carrier& carrier) : regions_(regions), carrier_(carrier) {}
+
+  // Whether a request concerns a region, a transfer or a refusal of this executor's. A daemon leaves the
+  // rest to its client.
+  [[nodiscard]] bool concerns(ChannelId channel, RecordHeader header, Bytes body) const;
+  // An error is the channel's end. A notice is dropped, so deliver those that do not concern it.
+  Errc serve(ChannelId channel, RecordHeader header, Bytes body);
+  // Call this after each run of `serve`.
+  void acknowledge() {
+    if (run_.count != 0) send_run();
+  }
+
+  void filled(Cookie sink);
+  // The region is about to go. Fails the transfers that use it.
+  void withdraw(Key key);
+  // The channel has ended, or is about to be closed.
+  void forget(ChannelId channel);
+
+  // Sends the answers that found no room, and asks again for sinks. Returns the work done.
+  std::size_t advance() { return stalled_.empty() ? 0 : retry(); }
+  [[nodiscard]] bool stalled() const { return !stalled_.empty(); }
+  // Whether a tally has counted since the last call.
+  [[nodiscard]] bool take_news() { return std::exchange(news_, false); }
+
+ private:
+  enum class JobId : std::uint64_t {};
+
+  // A bulk put or get.
+  struct Job {
+    ChannelId channel{};
+    Serial serial = 0;
+    Verb verb = Verb::put;
+    Key key{};
+    std::uint64_t offset = 0;  // of the bytes that a put has no sink for yet
+    std::uint64_t unasked = 0;
+    std::uint32_t open_sinks = 0;
+    bool last = false;  // of its operation
+    // Later operations, whose counting waits for it.
+    std::uint32_t reads = 0;
+    std::uint32_t writes = 0;
+    std::vector<std::uint64_t> handles;  // SinkIds, or a PushId; some of them stale
+  };
+
+  // Only a channel that has needed any of this has one.
+  struct Visitor {
+    std::vector<JobId> jobs;  // oldest first
+    Backlog answers;
+    bool drops_notice = false;
+    bool stalled = false;
+  };
+
+  Errc serve_step(ChannelId channel, RecordHeader header, Bytes body);
+  Errc begin_job(ChannelId channel, Serial serial, const Exposure& region, const Step& step, SinkId sink);
+  // Opens what sinks it can. False if it has none, and must be tried again.
+  bool invite(JobId id);
+  void stop(const Job& job);
+  void end_job(JobId id, Errc error);
+  [[nodiscard]] std::optional<JobId> find_job(ChannelId channel, Serial serial) const;
+  void count(ChannelId channel, Serial serial, Key key, std::uint32_t reads, std::uint32_t writes);
+
+  void applied(ChannelId channel, Serial serial);
+
+  void send_run();
+  // Calls `write` with room for an answer, which leaves now or as soon as it can.
+  template <class Write>
+  void answer(ChannelId channel, std::size_t size, Write write);
+  template <class Record>
+  void answer(ChannelId channel, const Record& record);
+  void stall(ChannelId channel);
+  std::size_t retry();
+
+  const Regions& regions_;
+  Carrier& carrier_;
+  ChannelId run_channel_{};
+  record::Applied run_;
+  SlotTable<JobId, Job> jobs_;
+  absl::flat_hash_map<ChannelId, Visitor> visitors_;
+  std::vector<ChannelId> stalled_;
+  bool overflowed_ = false;  // the channel being served has not read its answers
+  bool news_ = false;
+};
+
+}  // namespace sluice::rma
