@@ -12,7 +12,7 @@ namespace sluice {
 // a signal that the application waits for.
 class SignalsBlocked {
  public:
-  explicit SignalsBlocked(std::initializer_list<int> except = {}) {
+  SignalsBlocked(std::initializer_list<int> except = {}) {
     sigset_t blocked;
     sigfillset(&blocked);
     for (const int signal : except) sigdelset(&blocked, signal);

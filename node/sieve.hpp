@@ -18,22 +18,19 @@ class Sieve {
   std::size_t sift(Bytes bytes, Claim claim, Serve serve, Pass pass) {
     const std::size_t offered = bytes.size();
     while (!bytes.empty()) {
-      if (!partial_.empty()) [[unlikely]] {
-        if (!resume(bytes, claim, serve, pass)) break;
-        continue;
-      }
-      const std::size_t end = end_of_run(bytes, claim);
+      const std::size_t end = partial_.empty() ? end_of_run(bytes, claim) : 0;
+      const bool whole = partial_.empty() && bytes.size() >= sizeof(RecordHeader) &&
+                         load<RecordHeader>(bytes.data()).size <= bytes.size();
       if (const std::size_t size = std::min({end, bytes.size(), max_record_size}); size != 0) {
         if (!pass(bytes.first(size))) break;
         if (passing_ != all) passing_ = end - size;
         bytes = bytes.subspan(size);
-      } else if (bytes.size() >= sizeof(RecordHeader) &&
-                 load<RecordHeader>(bytes.data()).size <= bytes.size()) {
+      } else if (whole) {
         const auto header = load<RecordHeader>(bytes.data());
         serve(header, bytes.first(header.size).subspan(sizeof header));
         bytes = bytes.subspan(header.size);
-      } else {
-        extend(partial_, bytes.size(), bytes);
+      } else if (!gather(bytes, claim, serve, pass)) {
+        break;
       }
     }
     return offered - bytes.size();
@@ -63,27 +60,28 @@ class Sieve {
     return end;
   }
 
-  // Adds to a record that was cut. False if it could not be passed on, and then nothing is taken.
+  // Adds to a header or a request that was cut. Only a request is held back meanwhile. False if `pass`
+  // refused, and then nothing is taken.
   template <class Claim, class Serve, class Pass>
-  bool resume(Bytes& bytes, Claim& claim, Serve& serve, Pass& pass) {
+  bool gather(Bytes& bytes, Claim& claim, Serve& serve, Pass& pass) {
     const std::size_t had = partial_.size();
     Bytes rest = bytes;
-    bool decided = extend(partial_, sizeof(RecordHeader), rest);
-    const auto header = decided ? load<RecordHeader>(partial_.data()) : RecordHeader{};
-    const bool request = header.plausible() && header.is_request();
-    if (request) decided = extend(partial_, header.size, rest);
-    if (decided) {
-      const Bytes body = Bytes(partial_).subspan(sizeof header);
-      if (request && claim(header, body)) {
-        serve(header, body);
-      } else if (pass(Bytes(partial_))) {
-        passing_ = header.plausible() ? header.size - partial_.size() : all;
-      } else {
+    bool complete = extend(partial_, sizeof(RecordHeader), rest);
+    const auto header =
+        complete ? load<RecordHeader>(partial_.data()) : RecordHeader{load<std::uint8_t>(partial_.data())};
+    const bool request = header.is_request() && header.plausible();
+    if (request) complete = extend(partial_, header.size, rest);
+    const Bytes gathered = partial_;
+    if (request && complete && claim(header, gathered.subspan(sizeof header))) {
+      serve(header, gathered.subspan(sizeof header));
+    } else if (complete || !header.is_request()) {
+      if (!pass(gathered.subspan(header.is_request() ? 0 : had))) {
         partial_.resize(had);
         return false;
       }
-      partial_ = std::vector<std::byte>();
+      if (complete) passing_ = header.plausible() ? header.size - gathered.size() : all;
     }
+    if (complete) partial_ = std::vector<std::byte>();
     bytes = rest;
     return true;
   }

@@ -2,3 +2,4 @@
 #pragma once
 
 #include "sluice/endpoint.hpp"  // IWYU pragma: export
+#include "sluice/window.hpp"
