@@ -156,7 +156,9 @@ Ticket Exchange::flush(Report report, Context context, Peer handle, Deadline dea
   const Ticket ticket = operation.ticket;
   const Errc error = handle == any_peer ? halted_ : refusal(peer);
   if (error != Errc::ok || (peer != nullptr && peer->track == nullptr)) {
-    const Errc lost = one_sided_.origin().take_loss(handle);
+    Errc lost = one_sided_.origin().take_loss(handle);
+    // What was applied at a peer that then died is lost too.
+    if (lost == Errc::ok && peer != nullptr && peer->cause != Errc::peer_closed) lost = peer->cause;
     state_.end(operation) = {
         .error = error != Errc::ok ? error : lost, .may_have_taken_effect = lost != Errc::ok, .peer = handle};
     return ticket;
