@@ -1,0 +1,77 @@
+// The plugin's entry: works out what a verbs rail's spec asks for.
+#include <net/if.h>
+
+#include "core/error.hpp"
+#include "core/log.hpp"
+#include "hw/fabric/arguments.hpp"
+#include "hw/fabric/rail.hpp"
+#include "hw/plugin.hpp"
+#include "hw/verbs/datagram_link.hpp"
+#include "hw/verbs/gid.hpp"
+
+namespace sluice::hw::verbs {
+namespace {
+
+constexpr std::uint32_t rdma_least_bytes = 256 << 10;
+constexpr std::uint32_t rdma_chunk_bytes = 1 << 20;
+
+std::optional<RdmaLimits> rdma_limits(const fabric::Arguments& arguments, const Port& port) {
+  const std::string_view way = arguments.word("rdma", {"read", "write", "off"});
+  const auto least = arguments.number("rdma_from", 1024, 1U << 30U);
+  if (way == "off") return std::nullopt;
+  return RdmaLimits{.least_bytes = least.value_or(rdma_least_bytes),
+                    .chunk_bytes = std::min(rdma_chunk_bytes, port.max_message_bytes()),
+                    .prefers_writing = way == "write"};
+}
+
+fabric::Placing placing_of(const Port& port) {
+  std::array<char, IF_NAMESIZE> interface {};
+  if_indextoname(port.gid().ndev_ifindex, interface.data());
+  return {.ip = ipv4_of(port.gid().gid),
+          .interface = interface.data(),
+          .numa_node = port.numa_node(),
+          .megabits_per_second = port.megabits_per_second()};
+}
+
+std::unique_ptr<Driver> open(const RailSpec& spec, PortRange ports) {
+  const fabric::Arguments arguments(spec, {"port", "gid", "sl", "dscp", "rdma", "rdma_from"});
+  Port port({.device = name_of(spec.device),
+             .port = arguments.number("port", 1, 254),
+             .gid_index = arguments.number("gid", 0, 255),
+             .ip = spec.address ? std::optional(spec.address->ip) : std::nullopt,
+             .service_level = static_cast<std::uint8_t>(arguments.number("sl", 0, 15).value_or(0)),
+             .traffic_class = spec.traffic_class()});
+  log::info("verbs:{} uses port {} and GID index {}", port.name(), port.number(), port.gid().gid_index);
+  const fabric::Placing placing = placing_of(port);
+  const std::uint32_t message_bytes = fabric::message_bytes_for(spec, port.mtu_bytes());
+  const auto rdma = rdma_limits(arguments, port);
+  return fabric::open_rail(spec, ports, open_link(std::move(port), message_bytes, rdma), placing);
+}
+
+Device describe(const std::string& name) {
+  Device device{.rail = "verbs:" + name, .description = "RDMA device"};
+  try {
+    const Port port({.device = name});
+    // Soft-RoCE is the kernel's UDP with more work on top, so udp is quicker.
+    const bool emulated = name.starts_with("rxe") || port.device().vendor_id == 0xff'ffff;
+    device.description = emulated ? "Soft-RoCE" : port.is_roce() ? "RoCE" : "InfiniBand";
+    device.numa_node = port.numa_node();
+    device.megabits_per_second = port.megabits_per_second();
+    device.choice = emulated ? Device::Choice::never : Device::Choice::rdma;
+  } catch (const Error& error) {
+    device.obstacle = error.what();
+  }
+  return device;
+}
+
+std::vector<Device> list() {
+  std::vector<Device> devices;
+  for (const std::string& name : device_names()) devices.push_back(describe(name));
+  return devices;
+}
+
+}  // namespace
+}  // namespace sluice::hw::verbs
+
+extern "C" [[gnu::visibility("default")]] const sluice::hw::Plugin sluice_plugin{
+    .open = sluice::hw::verbs::open, .list_devices = sluice::hw::verbs::list};
