@@ -75,9 +75,7 @@ TEST(Perf, RefusesNonsenseInOneLineThatNamesIt) {
       {{}, "HOST"},
       {{"127.0.0.1"}, "--test"},
       {{"127.0.0.1", "--test", "a\nb"}, "--test a b does not exist"},
-      {{"127.0.0.1", "--test", "put"}, "not built yet"},
-      {{"127.0.0.1", "--test", "get"}, "not built yet"},
-      {{"127.0.0.1", "--test", "atomic"}, "not built yet"},
+      {{"127.0.0.1", "--test", "atomic", "--size", "2"}, "--size is 4 or 8"},
       {{"127.0.0.1", "--test", "latency", "--window", "2"}, "--window"},
       {{"127.0.0.1", "--test", "bandwidth", "--window", "10000"}, "--size times --window"},
       {{"127.0.0.1:70000", "--test", "rate"}, "70000"},
@@ -238,6 +236,22 @@ TEST_P(PerfPair, VerifiesSizesAndWindowsAtEachThreshold) {
   }
 }
 
+TEST_P(PerfPair, VerifiesPutsGetsAndAtomics) {
+  const Process listener = listen();
+  for (const Command& arguments : std::vector<Command>{
+           {"--test", "put"},
+           {"--test", "put", "--size", "0", "--window", "1"},
+           {"--test", "put", "--size", "1M", "--ordinary-memory"},
+           {"--test", "get", "--size", "3", "--window", "7"},
+           {"--test", "get", "--size", "65537"},
+           {"--test", "atomic", "--size", "4", "--window", "100", "--ordinary-memory"},
+       }) {
+    SCOPED_TRACE(testing::PrintToString(arguments));
+    EXPECT_TRUE(result_of(start_client(arguments)).at("latency_p50_us").is_null());
+  }
+  EXPECT_GT(result_of(start_client({"--test", "atomic"})).at("latency_p50_us"), 0);
+}
+
 TEST_P(PerfPair, ClientsWaitForALateListenerAndForEachOther) {
   const std::array clients{start_client({"--test", "rate"}), start_client({"--test", "bandwidth"}),
                            start_client({"--test", "latency"})};
@@ -297,7 +311,8 @@ class PerfByHand : public testing::Test {
     endpoint_.publish(service_name);
     arguments.insert(arguments.end(), {loopback(port_), "--seconds", "1e-9", "--verify", "--json"});
     Process client(perf(arguments));
-    receive<Plan>(plan_tag);
+    const Plan plan = receive<Plan>(plan_tag);
+    region_ = endpoint_.expose(bytes_of(exposed_), {.key = Key{plan.seed}});
     send(verdict_tag, {});
     return client;
   }
@@ -306,6 +321,8 @@ class PerfByHand : public testing::Test {
   std::uint16_t other_port_ = test::free_port();
   std::optional<Process> listener_;  // outlives the endpoint, whose close would wait for a killed one
   Endpoint endpoint_{{.rails{"udp:lo"}, .port = port_, .same_host = false}};
+  std::uint64_t exposed_ = 7;  // neither the pattern nor a count of zero
+  Region region_;
   Peer peer_ = any_peer;
   std::size_t last_size_ = 0;
 };
@@ -365,6 +382,29 @@ TEST_F(PerfByHand, AClientChecksEchoes) {
   const Outcome outcome = client.wait();
   EXPECT_EQ(outcome.exit_code, 1);
   EXPECT_EQ(json::parse(outcome.out).at("errors"), 1);
+}
+
+class PerfFetching : public PerfByHand, public testing::WithParamInterface<const char*> {};
+INSTANTIATE_TEST_SUITE_P(Tests, PerfFetching, testing::Values("get", "atomic"));
+
+TEST_P(PerfFetching, AClientChecksWhatItFetches) {
+  const Process client = accept({"--test", GetParam(), "--window", "1"});
+  receive<std::uint64_t>(data_tag);
+  const Tally tally{.messages = 1, .last = 1};
+  send(tally_tag, bytes_of(tally));
+  const Outcome outcome = client.wait();
+  EXPECT_EQ(outcome.exit_code, 1);
+  EXPECT_EQ(json::parse(outcome.out).at("errors"), 1);
+}
+
+TEST_F(PerfByHand, TheListenerChecksTheLastPutToEachSlot) {
+  const Plan plan{.verify = 1, .access = Access::put, .size = 8, .window = 2, .seed = 5};
+  ASSERT_EQ(propose(bytes_of(plan)), "");
+  std::uint64_t word = 0;
+  Pattern(plan.seed).fill(2, bytes_of(word));
+  ASSERT_TRUE(endpoint_.put({peer_, Key{plan.seed}}, bytes_of(word)).wait().ok());
+  send(data_tag, {}, {.immediate = 3});
+  EXPECT_EQ(receive<Tally>(tally_tag).errors, 1);
 }
 
 }  // namespace

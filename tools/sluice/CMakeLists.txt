@@ -1,5 +1,5 @@
 sluice_library(perf
-  SOURCES perf/client.cpp perf/exchange.cpp perf/listener.cpp perf/protocol.cpp perf/result.cpp
+  SOURCES perf/access.cpp perf/client.cpp perf/exchange.cpp perf/listener.cpp perf/protocol.cpp perf/result.cpp
   USES fmt::fmt nlohmann_json::nlohmann_json)
 target_link_libraries(sluice_perf PUBLIC sluice)
 

@@ -75,7 +75,7 @@ void add_perf(CLI::App& app) {
       ->needs(listen);
   for (CLI::Option* option : {
            command.add_option("host", client.host, "The listener, as HOST[:PORT]"),
-           command.add_option("--test", client.test, "latency, rate or bandwidth"),
+           command.add_option("--test", client.test, perf::test_names),
            command.add_option("--size", client.size, "Bytes in a message, such as 64K (8; 1M for bandwidth)")
                ->transform(CLI::AsSizeValue(false).description("")),
            command
@@ -91,7 +91,7 @@ void add_perf(CLI::App& app) {
   command.callback([settings] {
     if (settings->listen) return perf::run_listener(settings->listener);
     if (settings->client.host.empty()) throw CLI::RequiredError("HOST[:PORT] or --listen");
-    if (settings->client.test.empty()) throw CLI::RequiredError("--test latency, rate or bandwidth");
+    if (settings->client.test.empty()) throw CLI::RequiredError(fmt::format("--test {}", perf::test_names));
     perf::run_client(settings->client);
   });
 }

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <vector>
 
+#include "tools/sluice/perf/access.hpp"
 #include "tools/sluice/perf/exchange.hpp"
 #include "tools/sluice/perf/histogram.hpp"
 #include "tools/sluice/perf/perf.hpp"
@@ -19,11 +20,18 @@ using Clock = std::chrono::steady_clock;
 class Trial {
  public:
   Trial(Endpoint& endpoint, Peer listener, const Plan& plan)
-      : window_(plan.window),
+      : echo_(plan.echo != 0),
+        window_(plan.window),
         exchange_(endpoint, listener, plan, plan.echo != 0 ? 2 : plan.window),
         free_slots_(plan.window) {
     std::iota(free_slots_.begin(), free_slots_.end(), 0);
     for (std::size_t index = 0; index < tallies_.size(); ++index) expect_tally(index);
+  }
+
+  std::optional<Latency> run(Deadline end) {
+    if (echo_) return ping_pong(end);
+    stream(end);
+    return std::nullopt;
   }
 
   Latency ping_pong(Deadline end) {
@@ -121,6 +129,7 @@ class Trial {
     exchange_.post_receive(Context{index}, tally_tag, bytes_of(tallies_[index]));
   }
 
+  bool echo_;
   std::uint64_t window_;
   std::array<Tally, tallies_per_window + 1> tallies_;  // as many as can be on their way
   Exchange exchange_;
@@ -152,12 +161,12 @@ void agree(Endpoint& endpoint, Peer listener, const Plan& plan) {
   if (!reason.empty()) throw Error(Errc::peer_refused, "the listener refused: " + reason);
 }
 
-Result measure(const ClientSettings& settings) {
-  const Plan plan = make_plan(settings);
+template <class AnyTrial>
+Result measure(const ClientSettings& settings, const Plan& plan) {
   Endpoint endpoint;
   const Peer listener = find_listener(endpoint, settings.host);
   StopSignal::watch();
-  Trial trial(endpoint, listener, plan);
+  AnyTrial trial(endpoint, listener, plan);
   agree(endpoint, listener, plan);
 
   Result result{.test = settings.test,
@@ -168,11 +177,7 @@ Result measure(const ClientSettings& settings) {
   const Clock::time_point start = Clock::now();
   const Deadline end =
       start + std::chrono::ceil<Clock::duration>(std::chrono::duration<double>(settings.seconds));
-  if (plan.echo != 0) {
-    result.latency = trial.ping_pong(end);
-  } else {
-    trial.stream(end);
-  }
+  result.latency = trial.run(end);
   trial.finish(result);
   result.elapsed = Clock::now() - start;
   return result;
@@ -181,7 +186,9 @@ Result measure(const ClientSettings& settings) {
 }  // namespace
 
 void run_client(const ClientSettings& settings) {
-  const Result result = measure(settings);
+  const Plan plan = make_plan(settings);
+  const Result result =
+      plan.access == Access::none ? measure<Trial>(settings, plan) : measure<AccessTrial>(settings, plan);
   fmt::print("{}\n", settings.json ? to_json(result) : to_text(result));
   if (result.errors != 0) {
     throw Error(Errc::protocol_violation, fmt::format("{} messages were wrong or missing", result.errors));

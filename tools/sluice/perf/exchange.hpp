@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "sluice/endpoint.hpp"
@@ -22,6 +23,14 @@ inline constexpr std::chrono::milliseconds nap{100};
 // Sends a message of at most try_send_limit bytes, polling while there is no room.
 void send_small(Endpoint& endpoint, Peer peer, Tag tag, ConstBuffer message, const SendOptions& options = {});
 
+// An operation's context holds its sequence number and its slot.
+inline Context context_of(std::uint64_t sequence, std::size_t slot) {
+  return Context{sequence * max_window + slot};
+}
+inline std::pair<std::uint64_t, std::size_t> parts_of(Context context) {
+  return {static_cast<std::uint64_t>(context) / max_window, static_cast<std::uint64_t>(context) % max_window};
+}
+
 // Whatever posted operations use must be in its slots, or be declared before it.
 class Exchange {
  public:
@@ -33,12 +42,22 @@ class Exchange {
   // A buffer of the planned size.
   [[nodiscard]] const Buffer& slot(std::size_t index) const { return slots_[index]; }
 
+  // All the slots, and where one lies among them.
+  [[nodiscard]] Buffer memory() const { return {memory_.data(), memory_.size()}; }
+  [[nodiscard]] std::uint64_t offset_of(std::size_t index) const {
+    return slots_[index].data() - memory_.data();
+  }
+
   void prepare(std::uint64_t sequence, Buffer message) const {
     if (verify_) pattern_.fill(sequence, message);
   }
 
-  [[nodiscard]] bool intact(std::uint64_t sequence, ConstBuffer message, const Status& status) const {
-    return status.size == size_ && (!verify_ || pattern_.matches(sequence, message));
+  [[nodiscard]] bool matches(std::uint64_t sequence, const Buffer& message) const {
+    return !verify_ || pattern_.matches(sequence, message);
+  }
+
+  [[nodiscard]] bool intact(std::uint64_t sequence, const Buffer& message, const Status& status) const {
+    return status.size == size_ && matches(sequence, message);
   }
 
   // Whether data goes by try_send, which has no completion, rather than by post_send.
@@ -66,7 +85,22 @@ class Exchange {
     ++posted_;
   }
 
-  // Polls once, and calls `handle` for each send or receive that completed, until that returns false.
+  void post_put(Context context, const Target& target, const Buffer& bytes) {
+    endpoint_.post_put(context, target, bytes, plain_access);
+    ++posted_;
+  }
+
+  void post_get(Context context, const Target& target, const Buffer& bytes) {
+    endpoint_.post_get(context, target, bytes, plain_access);
+    ++posted_;
+  }
+
+  void post_accumulate(Context context, const Target& target, const Update& update) {
+    endpoint_.post_accumulate(context, target, update, plain_access);
+    ++posted_;
+  }
+
+  // Polls once, and calls `handle` for each operation that completed, until that returns false.
   // Throws when one failed, or at StopSignal. A truncated message is left for `intact` to find.
   template <class Handler>
   void poll(Handler handle) {
@@ -82,6 +116,7 @@ class Exchange {
 
  private:
   static constexpr SendOptions plain{};
+  static constexpr AccessOptions plain_access{};
 
   std::span<const Completion> collect();
   std::span<const Completion> account(std::size_t completed);

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 
+#include "tools/sluice/perf/access.hpp"
 #include "tools/sluice/perf/exchange.hpp"
 #include "tools/sluice/perf/perf.hpp"
 #include "tools/sluice/perf/stop.hpp"
@@ -38,12 +39,11 @@ class Service {
 
  private:
   void expect(std::size_t slot) {
-    exchange_.post_receive(Context{next_sequence_++ * max_window + slot}, data_, exchange_.slot(slot));
+    exchange_.post_receive(context_of(next_sequence_++, slot), data_, exchange_.slot(slot));
   }
 
   void completed(const Completion& completion) {
-    const std::uint64_t sequence = static_cast<std::uint64_t>(completion.context) / max_window;
-    const std::size_t slot = static_cast<std::uint64_t>(completion.context) % max_window;
+    const auto [sequence, slot] = parts_of(completion.context);
     const Buffer& message = exchange_.slot(slot);
     if (completion.kind == Completion::Kind::send) {
       --echoes_in_flight_;
@@ -103,16 +103,17 @@ std::optional<Status> await_plan(Endpoint& endpoint, Plan& plan) {
 }
 
 // Only the loss of our own daemon is more than that client's trouble.
+template <class AnyService>
 void serve(Endpoint& endpoint, const Plan& plan, const Status& arrival) {
-  std::optional<Service> service;
+  std::optional<AnyService> service;
   try {
     if (!arrival.ok() && arrival.error != Errc::truncated) lost(arrival.error);
     check_plan(arrival.size == sizeof plan ? plan : Plan{.version = 0});
     service.emplace(endpoint, arrival.peer, plan);
     announce("serving a client");
     const Tally tally = service->run();
-    announce(
-        fmt::format("received {} messages of {} bytes, {} wrong", tally.messages, plan.size, tally.errors));
+    announce(fmt::format("received {} {} of {} bytes, {} wrong", tally.messages,
+                         plan.access == Access::none ? "messages" : "operations", plan.size, tally.errors));
   } catch (const Error& error) {
     if (error.code() == Errc::daemon_lost) throw;
     announce(fmt::format("dropped a client: {}", error.what()));
@@ -137,7 +138,9 @@ void run_listener(const ListenerSettings& settings) {
   announce(attached ? "listening through the daemon"
                     : fmt::format("listening on port {}", settings.port.value_or(default_port)));
   Plan plan;
-  while (const std::optional<Status> arrival = await_plan(endpoint, plan)) serve(endpoint, plan, *arrival);
+  while (const std::optional<Status> arrival = await_plan(endpoint, plan)) {
+    (plan.access == Access::none ? serve<Service> : serve<AccessService>)(endpoint, plan, *arrival);
+  }
 }
 
 }  // namespace sluice::perf

@@ -7,6 +7,8 @@
 
 namespace sluice::perf {
 
+inline constexpr const char* test_names = "latency, rate, bandwidth, put, get or atomic";
+
 struct ListenerSettings {
   std::optional<std::uint16_t> port;
 };

@@ -14,12 +14,12 @@ constexpr double max_seconds = 86400;
 
 [[noreturn]] void refuse(const std::string& reason) { throw Error(Errc::invalid_argument, reason); }
 
-std::uint64_t default_size(std::string_view test) {
-  if (test == "latency" || test == "rate") return 8;
-  if (test == "bandwidth") return 1 << 20;
-  const bool planned = test == "put" || test == "get" || test == "atomic";
-  refuse(fmt::format("--test {} {}; choose latency, rate or bandwidth", test,
-                     planned ? "needs remote memory access, which is not built yet" : "does not exist"));
+Access access_of(std::string_view test) {
+  if (test == "put") return Access::put;
+  if (test == "get") return Access::get;
+  if (test == "atomic") return Access::atomic;
+  if (test == "latency" || test == "rate" || test == "bandwidth") return Access::none;
+  refuse(fmt::format("--test {} does not exist; choose {}", test, test_names));
 }
 
 // Enough to fill a link, and little enough to stay in cache.
@@ -40,15 +40,21 @@ Plan make_plan(const ClientSettings& settings) {
   plan.echo = settings.test == "latency" ? 1 : 0;
   plan.verify = settings.verify ? 1 : 0;
   plan.ordinary_memory = settings.ordinary_memory ? 1 : 0;
-  plan.size = settings.size.value_or(default_size(settings.test));
-  plan.window = settings.window.value_or(plan.echo != 0 ? 1 : default_window(plan.size));
+  plan.access = access_of(settings.test);
+  plan.size = settings.size.value_or(settings.test == "bandwidth" ? 1 << 20 : 8);
+  const bool one_at_a_time = plan.echo != 0 || plan.access == Access::atomic;
+  plan.window = settings.window.value_or(one_at_a_time ? 1 : default_window(plan.size));
   plan.seed = std::random_device{}();
   check_plan(plan);
   return plan;
 }
 
 void check_plan(const Plan& plan) {
-  if (plan.version != Plan::current_version) refuse("the two ends differ in version; run the same at both");
+  if (plan.version != Plan::current_version || plan.access > Access::atomic) {
+    refuse("the two ends differ in version; run the same at both");
+  }
+  if (plan.access == Access::atomic && plan.size != 4 && plan.size != 8)
+    refuse("an atomic's --size is 4 or 8");
   if (plan.size > max_bytes_in_flight) {
     refuse(fmt::format("--size must be from 0 to {} GiB", max_bytes_in_flight >> 30));
   }

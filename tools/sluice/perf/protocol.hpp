@@ -7,6 +7,9 @@
 //                             <-    each one's echo (latency), or now and then a Tally (the other tests)
 //   data with an immediate    ->    this marks the end, and is not counted
 //                             <-    the last Tally
+//
+// In a one-sided test the listener exposes its slots, with the seed as their key, and the only data is the
+// end mark.
 #pragma once
 
 #include <cstddef>
@@ -32,15 +35,17 @@ inline constexpr std::uint64_t max_bytes_in_flight = std::uint64_t{8} << 30;
 // A stream is acknowledged this often in each window, so the sender hears before it runs dry.
 inline constexpr std::uint64_t tallies_per_window = 4;
 
+enum class Access : std::uint8_t { none, put, get, atomic };
+
 // Flags are whole bytes and words, because any value may arrive.
 struct Plan {
-  static constexpr std::uint32_t current_version = 1;
+  static constexpr std::uint32_t current_version = 2;
 
   std::uint32_t version = current_version;
   std::uint8_t echo = 0;
   std::uint8_t verify = 0;
   std::uint8_t ordinary_memory = 0;
-  std::uint8_t unused = 0;
+  Access access = Access::none;
   std::uint64_t size = 0;
   std::uint64_t window = 1;
   std::uint64_t seed = 0;  // of the pattern, so that one run's messages cannot pass for another's

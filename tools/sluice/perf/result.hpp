@@ -19,10 +19,10 @@ struct Result {
   std::uint64_t size = 0;
   std::uint64_t window = 0;
   bool verified = false;
-  std::uint64_t messages = 0;  // as the listener counted them
+  std::uint64_t messages = 0;  // as the listener counted them, or operations that completed
   std::uint64_t errors = 0;
   std::chrono::duration<double> elapsed{};
-  std::optional<Latency> latency;  // half a round trip
+  std::optional<Latency> latency;  // half a round trip, or a whole one for an atomic
 };
 
 // One line each.
