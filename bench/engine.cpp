@@ -144,12 +144,15 @@ void run(std::uint64_t rounds) {
   Side sender(std::move(one));
   Side receiver(std::move(other));
   sender.channel = sender.route->open(receiver.route->locator());
-  while (receiver.channel == ChannelId{}) {
+  store(sender.route->reserve(sender.channel, 1), std::byte{});
+  sender.route->commit(sender.channel, 1);
+  while (receiver.delivered == 0) {
     for (Side* side : {&sender, &receiver}) side->route->tend(), side->route->poll();
   }
   fmt::print(
       "| engine alone | ns each | one core's rate | cores for 100 Gbit/s | for 400 "
       "|\n|---|---|---|---|---|\n");
+  receiver.delivered = 0;
   send_bulk(sender, receiver, rounds);
   send_records(sender, receiver, rounds);
 }
