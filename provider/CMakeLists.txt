@@ -5,8 +5,9 @@ if(NOT libfabric_FOUND)
 endif()
 
 add_library(sluice-fi MODULE
-  address_vector.cpp bell.cpp completion_queue.cpp counter.cpp domain.cpp endpoint.cpp event_queue.cpp
-  fabric.cpp info.cpp multi_receive.cpp operations.cpp poll_set.cpp provider.cpp transfers.cpp waitable.cpp)
+  access.cpp address_vector.cpp atomics.cpp bell.cpp completion_queue.cpp counter.cpp domain.cpp endpoint.cpp
+  event_queue.cpp exposures.cpp fabric.cpp info.cpp memory_region.cpp multi_receive.cpp operations.cpp poll_set.cpp
+  provider.cpp rma.cpp transfers.cpp waitable.cpp)
 target_include_directories(sluice-fi PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sluice-fi PRIVATE sluice PkgConfig::libfabric)
 target_compile_options(sluice-fi PRIVATE -fno-plt)

@@ -55,7 +55,6 @@ int Counter::set_errors(std::uint64_t count) {
 }
 
 int Counter::wait(std::uint64_t threshold, int timeout) {
-  if (!can_wait()) return -FI_EINVAL;
   const std::uint64_t known_errors = errors_;
   if (!wait_until([&] { return successes_ >= threshold || errors_ != known_errors; }, timeout)) {
     return -FI_ETIMEDOUT;

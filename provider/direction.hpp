@@ -1,4 +1,4 @@
-// The sending or the receiving half of an endpoint: where its completions go, and which of them.
+// An endpoint's sends, receives, reads or writes: where their completions go, and which of them.
 // Used under the domain's lock.
 #pragma once
 

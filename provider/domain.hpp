@@ -4,21 +4,36 @@
 
 #include <rdma/fi_domain.h>
 
+#include <unordered_map>
+#include <vector>
+
 #include "provider/fabric.hpp"
 #include "provider/object.hpp"
 
 namespace sluice::provider {
+
+class Exposures;
+class MemoryRegion;
+
+// The regions that grant remote access, by key, and the endpoints that expose them.
+struct Registry {
+  bool basic;  // FI_MR_BASIC: the provider chooses the keys, and peers name bytes by their addresses
+  std::unordered_map<std::uint64_t, const MemoryRegion*> regions{};
+  std::vector<Exposures*> endpoints{};
+};
 
 class Domain : public Object<fid_domain> {
  public:
   Domain(Fabric& fabric, const fi_domain_attr& attributes, void* context);
 
   [[nodiscard]] std::uint32_t api_version() const { return api_version_; }
+  [[nodiscard]] Registry& registry() { return registry_; }
 
  private:
   Users::Hold fabric_;
   std::uint32_t api_version_;
   Lock own_lock_;
+  Registry registry_;
 };
 
 // The base of what is opened from a domain.

@@ -1,9 +1,7 @@
 #include "provider/endpoint.hpp"
 
-#include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_collective.h>
-#include <rdma/fi_rma.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -30,8 +28,6 @@ constexpr fi_ops_ep endpoint_ops{
 constexpr Unsupported no = unsupported;
 constexpr fi_ops_cm connection_ops{
     sizeof(fi_ops_cm), no, call<Endpoint, &Endpoint::name>, no, no, no, no, no, no, no};
-constexpr fi_ops_rma rma_ops{sizeof(fi_ops_rma), no, no, no, no, no, no, no, no, no};
-constexpr fi_ops_atomic atomic_ops{sizeof(fi_ops_atomic), no, no, no, no, no, no, no, no, no, no, no, no, no};
 constexpr fi_ops_collective collective_ops{
     sizeof(fi_ops_collective), no, no, no, no, no, no, no, no, no, no, no};
 
@@ -53,8 +49,11 @@ int Endpoint::open(Domain& domain, fi_info* info, fid_ep** handle, void* context
 }
 
 Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
-    : DomainObject(domain, FI_CLASS_EP, endpoint_base_ops, context), caps_(info.caps) {
-  if ((caps_ & (FI_SEND | FI_RECV)) == 0) caps_ |= FI_SEND | FI_RECV;
+    : DomainObject(domain, FI_CLASS_EP, endpoint_base_ops, context),
+      caps_(with_implied(info.caps)),
+      fences_((caps_ & FI_FENCE) != 0 && (caps_ & FI_SEND) != 0),
+      atomic_order_(info.tx_attr != nullptr && (info.tx_attr->msg_order & atomic_orders) != 0),
+      registry_(domain.registry()) {
   if (info.tx_attr != nullptr) sends_.op_flags = info.tx_attr->op_flags & send_op_flags;
   if (info.rx_attr != nullptr) receives_.op_flags = info.rx_attr->op_flags & receive_op_flags;
   ops = table(endpoint_ops);
@@ -67,20 +66,16 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
 }
 
 Endpoint::~Endpoint() {
+  exposures_.reset();
   bindings_.clear();
   // Before the operations go, whose lists and copies Sluice may still be reading.
   const Errc cause = endpoint_.close();
   if (cause != Errc::ok) log_loss("closed with messages undelivered: ", cause);
 }
 
-Endpoint::Binding::Binding(Waitable& target, Endpoint& source)
-    : waitable(target), endpoint(source), hold(target.holders()) {
-  waitable.attach(endpoint);
-}
-
 int Endpoint::bind(struct fid* handle, std::uint64_t flags) {
   if (handle == nullptr) return -FI_EINVAL;
-  if (sends_.enabled || receives_.enabled) return -FI_EOPBADSTATE;
+  if (enabled_) return -FI_EOPBADSTATE;
   switch (handle->fclass) {
     case FI_CLASS_AV: {
       auto& addresses = object_of<AddressVector>(handle);
@@ -114,16 +109,23 @@ int Endpoint::bind_queue(CompletionQueue& queue, std::uint64_t flags) {
   return 0;
 }
 
-// MPICH binds a counter for reads and writes even where there are none. It stays at zero.
 int Endpoint::bind_counter(Counter& counter, std::uint64_t flags) {
-  constexpr std::uint64_t known = FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
-  if ((flags & ~known) != 0) return -FI_EBADFLAGS;
-  const std::uint64_t taken =
-      (sends_.counter != nullptr ? FI_SEND : 0) | (receives_.counter != nullptr ? FI_RECV : 0);
-  if ((flags & taken) != 0 || !counter.guarded_by(lock())) return -FI_EINVAL;
+  if ((flags & ~(message_directions | origin_caps | target_caps)) != 0) return -FI_EBADFLAGS;
+  const std::array<std::pair<std::uint64_t, Counter**>, 6> places{
+      {{FI_SEND, &sends_.counter},
+       {FI_RECV, &receives_.counter},
+       {FI_READ, &reads_.counter},
+       {FI_WRITE, &writes_.counter},
+       {FI_REMOTE_READ, &remote_counters_.reads},
+       {FI_REMOTE_WRITE, &remote_counters_.writes}}};
+  const auto taken = [&](const auto& place) {
+    return (flags & place.first) != 0 && *place.second != nullptr;
+  };
+  if (std::ranges::any_of(places, taken) || !counter.guarded_by(lock())) return -FI_EINVAL;
   bindings_.emplace_back(counter, *this);
-  if ((flags & FI_SEND) != 0) sends_.counter = &counter;
-  if ((flags & FI_RECV) != 0) receives_.counter = &counter;
+  for (const auto& [flag, place] : places) {
+    if ((flags & flag) != 0) *place = &counter;
+  }
   return 0;
 }
 
@@ -134,12 +136,19 @@ int Endpoint::control(int command, void* argument) {
 }
 
 int Endpoint::enable() {
-  const bool sending = (caps_ & FI_SEND) != 0;
-  const bool receiving = (caps_ & FI_RECV) != 0;
+  if (enabled_) return 0;
   if (!peers_) return -FI_ENOAV;
-  if ((sending && sends_.queue == nullptr) || (receiving && receives_.queue == nullptr)) return -FI_ENOCQ;
-  sends_.enabled = sending;
-  receives_.enabled = receiving;
+  if (((caps_ & (FI_SEND | origin_caps)) != 0 && sends_.queue == nullptr) ||
+      ((caps_ & FI_RECV) != 0 && receives_.queue == nullptr)) {
+    return -FI_ENOCQ;
+  }
+  if ((caps_ & target_caps) != 0) exposures_.emplace(registry_, *this, endpoint_, caps_, remote_counters_);
+  reads_.queue = writes_.queue = sends_.queue;
+  sends_.enabled = (caps_ & FI_SEND) != 0;
+  receives_.enabled = (caps_ & FI_RECV) != 0;
+  reads_.enabled = (caps_ & FI_READ) != 0;
+  writes_.enabled = (caps_ & FI_WRITE) != 0;
+  enabled_ = true;
   return 0;
 }
 
@@ -181,14 +190,22 @@ ssize_t Endpoint::cancel(void* context) {
   return 0;
 }
 
-inline void Endpoint::complete_send(Operation& operation, const Status& status) {
+// A caller that relies on automatic progress only ever tries again, so this polls.
+bool Endpoint::must_wait_for_fence(Peer peer) {
+  if (!fences_.clear(peer)) progress();
+  return !fences_.clear(peer);
+}
+
+inline void Endpoint::complete_outgoing(const Direction& direction, Operation& operation,
+                                        const Status& status) {
   const Entry entry{{operation.context, operation.flags & ~FI_COMPLETION}};
   if (status.ok()) [[likely]] {
-    if ((operation.flags & FI_COMPLETION) != 0) sends_.queue->push() = entry;
-    sends_.count();
+    if ((operation.flags & FI_COMPLETION) != 0) direction.queue->push() = entry;
+    direction.count();
   } else {
-    sends_.fail(entry, status.error);
+    direction.fail(entry, status.error);
   }
+  fences_.ended(status.peer);
   operations_.release(operation);
 }
 
@@ -213,19 +230,36 @@ inline void Endpoint::complete_receive(Operation& operation, const Status& statu
     multi_receive_.arrived(*std::exchange(operation.part_of, nullptr));
 }
 
+void Endpoint::complete_other(const Completion& completion) {
+  const Status& status = completion.status;
+  if (completion.kind == Completion::Kind::departure) {
+    if (status.error != Errc::peer_closed) log_loss("a peer is gone: ", status.error);
+  } else if (completion.kind != Completion::Kind::notice) {
+    Operation& operation = Operation::of(completion.context);
+    complete_outgoing(direction_of(operation.flags), operation, status);
+  } else if (receives_.queue != nullptr) {
+    const auto tag = static_cast<std::uint64_t>(status.tag);
+    const std::uint64_t flags =
+        ((tag & atomic_notice) != 0 ? FI_ATOMIC : FI_RMA) | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
+    receives_.queue->push() = {{nullptr, flags, tag & ~atomic_notice, nullptr, status.immediate.value_or(0)},
+                               peers_ ? peers_->index_of(status.peer) : FI_ADDR_NOTAVAIL};
+  }
+}
+
 std::size_t Endpoint::progress() {
+  accesses_since_poll_ = 0;
   if (multi_receive_.waiting()) multi_receive_.serve();
   const std::size_t count = endpoint_.poll(completions_);
   for (const Completion& completion : std::span(completions_.data(), count)) {
     if (completion.kind == Completion::Kind::receive) {
       complete_receive(Operation::of(completion.context), completion.status);
     } else if (completion.kind == Completion::Kind::send) {
-      complete_send(Operation::of(completion.context), completion.status);
-    } else if (completion.status.error != Errc::peer_closed) {
-      log_loss("a peer is gone: ", completion.status.error);
+      complete_outgoing(sends_, Operation::of(completion.context), completion.status);
+    } else {
+      complete_other(completion);
     }
   }
-  return count;
+  return exposures_ ? count + exposures_->count() : count;
 }
 
 bool Endpoint::arm() {
@@ -233,7 +267,8 @@ bool Endpoint::arm() {
   const bool quiet = endpoint_.arm();
   if (progress() == 0 && quiet) return true;
   // Other threads may sleep on the descriptor too, and this call may have used up the wake that was theirs.
-  for (const Binding& binding : bindings_) binding.waitable.wake();
+  for (const Binding& binding : bindings_) binding.waitable().wake();
+  if (exposures_) exposures_->wake_counters();
   return false;
 }
 

@@ -1,5 +1,5 @@
 // A libfabric endpoint, around one Sluice endpoint. endpoint.cpp sets it up and completes its operations;
-// transfers.cpp posts them. Used under the domain's lock.
+// transfers.cpp and access.cpp post them. Used under the domain's lock.
 #pragma once
 
 #include <rdma/fi_endpoint.h>
@@ -10,9 +10,12 @@
 #include <optional>
 #include <span>
 
+#include "provider/access.hpp"
 #include "provider/address_vector.hpp"
 #include "provider/direction.hpp"
 #include "provider/domain.hpp"
+#include "provider/exposures.hpp"
+#include "provider/fences.hpp"
 #include "provider/multi_receive.hpp"
 #include "provider/operations.hpp"
 #include "sluice/endpoint.hpp"
@@ -55,6 +58,10 @@ class Endpoint : public DomainObject<fid_ep> {
   ssize_t receive_claimed(const Transfer& transfer);
   ssize_t cancel(void* context);
 
+  ssize_t write(const Access& access, std::span<const iovec> pieces);
+  ssize_t read(const Access& access, std::span<const iovec> pieces);
+  ssize_t update(const Access& access, Update update, std::span<const iovec> results);
+
   // Polls once, and hands what has completed to the queues and counters. Returns how much that was.
   std::size_t progress();
 
@@ -63,18 +70,6 @@ class Endpoint : public DomainObject<fid_ep> {
   [[nodiscard]] bool arm();
 
  private:
-  // A queue or counter that this endpoint reports to, and that drives it.
-  struct Binding {
-    Binding(Waitable& target, Endpoint& source);
-    Binding(const Binding&) = delete;
-    Binding& operator=(const Binding&) = delete;
-    ~Binding() { waitable.detach(endpoint); }
-
-    Waitable& waitable;
-    Endpoint& endpoint;
-    Users::Hold hold;
-  };
-
   static const fi_ops_msg untagged_ops;
   static const fi_ops_tagged tagged_ops;
 
@@ -86,13 +81,30 @@ class Endpoint : public DomainObject<fid_ep> {
   ssize_t post_send(const Transfer& transfer, Peer peer);
   [[nodiscard]] std::optional<Peer> source_of(const Transfer& transfer) const;
   [[nodiscard]] Entry describe_message(void* context, std::uint64_t flags, const Status& status) const;
-  void complete_send(Operation& operation, const Status& status);
+  template <class Post>
+  ssize_t begin(const Access& access, std::size_t size, Post post);
+  [[nodiscard]] bool must_wait_for_fence(Peer peer);
+  [[nodiscard]] const Direction& direction_of(std::uint64_t flags) const {
+    return (flags & FI_READ) != 0 ? reads_ : writes_;
+  }
+
+  void complete_other(const Completion& completion);
+  void complete_outgoing(const Direction& direction, Operation& operation, const Status& status);
   void complete_receive(Operation& operation, const Status& status);
 
   sluice::Endpoint endpoint_;
   std::uint64_t caps_;
   Direction sends_;
   Direction receives_;
+  Direction reads_;  // these two share the queue and the flags of sends
+  Direction writes_;
+  bool enabled_ = false;
+  std::size_t accesses_since_poll_ = 0;
+  Fences fences_;
+  AtomicOrder atomic_order_;
+  Registry& registry_;
+  RemoteCounters remote_counters_;
+  std::optional<Exposures> exposures_;
   std::optional<PeerTable> peers_;
   Operations operations_;
   MultiReceive multi_receive_{endpoint_, operations_, receives_};

@@ -20,11 +20,14 @@ namespace {
 // Set by a utility provider, such as ofi_rxm, that looks for something to layer on. No header has it.
 constexpr std::uint64_t layering_flag = std::uint64_t{1} << 59;
 
-constexpr std::uint64_t kinds = FI_MSG | FI_TAGGED;
-constexpr std::uint64_t directions = FI_SEND | FI_RECV;
+constexpr std::uint64_t kinds = message_caps | access_caps;
 constexpr std::uint64_t reach = FI_LOCAL_COMM | FI_REMOTE_COMM;
-constexpr std::uint64_t receive_only_caps = FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE;
-constexpr std::uint64_t all_caps = kinds | directions | reach | receive_only_caps;
+constexpr std::uint64_t send_only_caps = FI_SEND | origin_caps | FI_FENCE;
+constexpr std::uint64_t receive_options = FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_RMA_EVENT;
+constexpr std::uint64_t receive_only_caps = FI_RECV | target_caps | receive_options;
+constexpr std::uint64_t all_caps = kinds | reach | send_only_caps | receive_only_caps;
+
+constexpr std::uint64_t orders = FI_ORDER_SAS | atomic_orders;
 
 constexpr std::size_t default_queue_size = std::size_t{1} << 16;
 constexpr std::size_t object_limit = std::size_t{1} << 16;
@@ -82,42 +85,43 @@ char* offer_name(const char* hint) {
   return static_cast<char*>(duplicate(provider_name, std::strlen(provider_name) + 1));
 }
 
-// FI_SOURCE costs a look-up for each message, so it is there only for those who name it.
+// FI_SOURCE and FI_FENCE cost a look-up for each operation, so they are there only for those who name them.
 std::uint64_t offer_caps(std::uint64_t wanted, fi_progress progress) {
   require_within("caps", wanted, all_caps, FI_TYPE_CAPS);
   const bool automatic = progress == FI_PROGRESS_AUTO;
   require(!automatic || (wanted & FI_MULTI_RECV) == 0, "FI_MULTI_RECV needs FI_PROGRESS_MANUAL");
-  if (wanted == 0) return all_caps & ~FI_SOURCE & ~(automatic ? FI_MULTI_RECV : 0);
-  return wanted | chosen(wanted & kinds, kinds) | chosen(wanted & directions, directions) | reach;
+  if (wanted == 0) return all_caps & ~(FI_SOURCE | FI_FENCE) & ~(automatic ? FI_MULTI_RECV : 0);
+  return with_implied(wanted) | reach;
 }
 
 fi_tx_attr offer_tx(const fi_tx_attr& hint, std::uint64_t caps) {
   require_within("tx_attr->caps", hint.caps, all_caps, FI_TYPE_CAPS);
   require_within("tx_attr->op_flags", hint.op_flags, send_op_flags, FI_TYPE_OP_FLAGS);
-  require_within("tx_attr->msg_order", hint.msg_order, FI_ORDER_SAS, FI_TYPE_MSG_ORDER);
+  require_within("tx_attr->msg_order", hint.msg_order, orders, FI_TYPE_MSG_ORDER);
   require(hint.comp_order == FI_ORDER_NONE, "sends complete in any order");
   require_at_most("tx_attr->inject_size", hint.inject_size, Endpoint::try_send_limit);
   require_at_most("tx_attr->size", hint.size, queue_limit);
   require_at_most("tx_attr->iov_limit", hint.iov_limit, iov_limit);
-  require_at_most("tx_attr->rma_iov_limit", hint.rma_iov_limit, 0);
-  return {.caps = caps & (kinds | FI_SEND),
+  require_at_most("tx_attr->rma_iov_limit", hint.rma_iov_limit, region_iov_limit);
+  return {.caps = caps & (kinds | send_only_caps),
           .op_flags = hint.op_flags,
-          .msg_order = FI_ORDER_SAS,
+          .msg_order = FI_ORDER_SAS | hint.msg_order,
           .inject_size = Endpoint::try_send_limit,
           .size = std::max(hint.size, default_queue_size),
-          .iov_limit = iov_limit};
+          .iov_limit = iov_limit,
+          .rma_iov_limit = region_iov_limit};
 }
 
 fi_rx_attr offer_rx(const fi_rx_attr& hint, std::uint64_t caps) {
   require_within("rx_attr->caps", hint.caps, all_caps, FI_TYPE_CAPS);
   require_within("rx_attr->op_flags", hint.op_flags, receive_op_flags, FI_TYPE_OP_FLAGS);
-  require_within("rx_attr->msg_order", hint.msg_order, FI_ORDER_SAS, FI_TYPE_MSG_ORDER);
+  require_within("rx_attr->msg_order", hint.msg_order, orders, FI_TYPE_MSG_ORDER);
   require(hint.comp_order == FI_ORDER_NONE, "receives complete in any order");
   require_at_most("rx_attr->size", hint.size, queue_limit);
   require_at_most("rx_attr->iov_limit", hint.iov_limit, iov_limit);
   return {.caps = caps & (kinds | receive_only_caps),
           .op_flags = hint.op_flags,
-          .msg_order = FI_ORDER_SAS,
+          .msg_order = FI_ORDER_SAS | hint.msg_order,
           .size = std::max(hint.size, default_queue_size),
           .iov_limit = iov_limit};
 }
@@ -133,6 +137,9 @@ fi_ep_attr offer_endpoint(const fi_ep_attr& hint) {
           .protocol = protocol,
           .protocol_version = 1,
           .max_msg_size = SSIZE_MAX,
+          .max_order_raw_size = SSIZE_MAX,
+          .max_order_war_size = SSIZE_MAX,
+          .max_order_waw_size = SSIZE_MAX,
           .mem_tag_format = chosen(hint.mem_tag_format, unstructured_tag),
           .tx_ctx_cnt = 1,
           .rx_ctx_cnt = 1};
@@ -144,7 +151,7 @@ void offer_domain(fi_domain_attr& offer, const fi_domain_attr& hint, std::uint64
   require_within("domain_attr->caps", hint.caps, reach, FI_TYPE_CAPS);
   require_at_most("domain_attr->cq_data_size", hint.cq_data_size, sizeof(std::uint64_t));
   require_at_most("domain_attr->mr_key_size", hint.mr_key_size, sizeof(std::uint64_t));
-  require_at_most("domain_attr->mr_iov_limit", hint.mr_iov_limit, iov_limit);
+  require_at_most("domain_attr->mr_iov_limit", hint.mr_iov_limit, region_iov_limit);
   require(hint.max_ep_tx_ctx <= 1 && hint.max_ep_rx_ctx <= 1 && hint.max_ep_stx_ctx == 0 &&
               hint.max_ep_srx_ctx == 0,
           "there are no scalable or shared contexts");
@@ -167,7 +174,7 @@ void offer_domain(fi_domain_attr& offer, const fi_domain_attr& hint, std::uint64
   offer.cq_cnt = offer.ep_cnt = offer.cntr_cnt = offer.mr_cnt = object_limit;
   offer.tx_ctx_cnt = offer.rx_ctx_cnt = object_limit;
   offer.max_ep_tx_ctx = offer.max_ep_rx_ctx = 1;
-  offer.mr_iov_limit = iov_limit;
+  offer.mr_iov_limit = region_iov_limit;
   offer.caps = reach;
 }
 
@@ -197,9 +204,11 @@ fi_info* make_offer(std::uint32_t version, const char* node, std::uint64_t flags
   if (!offer) throw std::bad_alloc();
   const fi_domain_attr domain = or_empty(hints.domain_attr);
   const fi_rx_attr rx = or_empty(hints.rx_attr);
-  offer->caps = offer_caps(hints.caps, domain.data_progress) | (rx.caps & receive_only_caps);
+  const fi_tx_attr tx = or_empty(hints.tx_attr);
+  offer->caps =
+      offer_caps(hints.caps, domain.data_progress) | (rx.caps & receive_only_caps) | (tx.caps & FI_FENCE);
   *offer->ep_attr = offer_endpoint(or_empty(hints.ep_attr));
-  *offer->tx_attr = offer_tx(or_empty(hints.tx_attr), offer->caps);
+  *offer->tx_attr = offer_tx(tx, offer->caps);
   *offer->rx_attr = offer_rx(rx, offer->caps);
   offer_domain(*offer->domain_attr, domain, offer->caps, version);
   offer->fabric_attr->name = offer_name(or_empty(hints.fabric_attr).name);

@@ -12,20 +12,24 @@ Buffer Operation::keep_pieces(std::span<const iovec> pieces) {
   return Buffer::from_pieces(copies->pieces);
 }
 
-ConstBuffer Operation::keep_bytes(ConstBuffer message) {
+ConstBuffer Operation::keep_bytes(const ConstBuffer& first, const ConstBuffer& second) {
   if (!copies) copies = std::make_unique<Copies>();
   std::vector<std::byte>& bytes = copies->bytes;
   bytes.clear();
-  while (bytes.size() < message.size()) {
-    const std::span<const std::byte> run = message.run_at(bytes.size());
-    bytes.insert(bytes.end(), run.begin(), run.end());
+  for (const ConstBuffer* part : {&first, &second}) {
+    for (std::size_t done = 0; done < part->size();) {
+      const std::span<const std::byte> run = part->run_at(done);
+      bytes.insert(bytes.end(), run.begin(), run.end());
+      done += run.size();
+    }
   }
   return bytes;
 }
 
 const Operation* Operations::find(const void* context) const {
   const auto found = std::find_if(all_.begin(), all_.end(), [&](const Operation& operation) {
-    return operation.flags != 0 && operation.context == context && operation.part_of == nullptr;
+    return (operation.flags & message_caps) != 0 && operation.context == context &&
+           operation.part_of == nullptr;
   });
   return found != all_.end() ? &*found : nullptr;
 }

@@ -29,11 +29,15 @@ struct alignas(64) Operation {
   }
   [[nodiscard]] Context as_context() { return Context{reinterpret_cast<std::uintptr_t>(this)}; }
 
+  // Its own view of the caller's pieces. If one of these throws, the operation is lost only to reuse.
+  [[gnu::always_inline]] Buffer keep(std::span<const iovec> pieces) {
+    return pieces.size() <= 1 ? Buffer::from_pieces(pieces) : keep_pieces(pieces);
+  }
   Buffer keep_pieces(std::span<const iovec> pieces);
-  ConstBuffer keep_bytes(ConstBuffer message);
+  ConstBuffer keep_bytes(const ConstBuffer& first, const ConstBuffer& second = {});  // joined
 
   void* context = nullptr;
-  std::uint64_t flags = 0;  // the direction, FI_MSG or FI_TAGGED, and FI_COMPLETION; 0 while it is free
+  std::uint64_t flags = 0;  // the direction, the kind, and FI_COMPLETION; 0 while it is free
   void* buffer = nullptr;
   std::size_t capacity = 0;
   Ticket ticket{};
@@ -62,7 +66,7 @@ class Operations {
     free_ = &operation;
   }
 
-  // One that is under way with this context, or null. It looks at them all, as only fi_cancel asks.
+  // A send or receive under way with this context, or null. It looks at them all, as only fi_cancel asks.
   [[nodiscard]] const Operation* find(const void* context) const;
 
  private:

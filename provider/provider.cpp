@@ -58,7 +58,16 @@ int fabric_errno(Errc error) {
     case Errc::daemon_lost:
       return FI_ENETDOWN;
     case Errc::invalid_argument:
+    case Errc::misaligned:
       return FI_EINVAL;
+    case Errc::wrong_key:
+    case Errc::region_closed:
+      return FI_EKEYREJECTED;
+    case Errc::key_in_use:
+      return FI_ENOKEY;
+    case Errc::access_denied:
+    case Errc::out_of_range:
+      return FI_EACCES;
     default:
       return FI_EIO;
   }

@@ -7,10 +7,8 @@
 namespace sluice::provider {
 namespace {
 
-constexpr std::uint64_t kinds = FI_MSG | FI_TAGGED;
-
 // What fi_sendmsg and fi_recvmsg accept. Some callers repeat the kind and the direction there.
-constexpr std::uint64_t send_flags = send_op_flags | FI_REMOTE_CQ_DATA | FI_MORE | FI_SEND;
+constexpr std::uint64_t send_flags = send_op_flags | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE | FI_SEND;
 constexpr std::uint64_t untagged_receive_flags = receive_op_flags | FI_MORE | FI_RECV | FI_MSG;
 constexpr std::uint64_t tagged_receive_flags =
     FI_COMPLETION | FI_MORE | FI_RECV | FI_TAGGED | FI_PEEK | FI_CLAIM | FI_DISCARD | FI_REMOTE_CQ_DATA;
@@ -33,15 +31,10 @@ Filter filter_of(const Transfer& transfer) {
                                            : any_untagged;
 }
 
-// The operation's own view of the caller's pieces. If it throws, the operation is lost only to reuse.
-[[gnu::always_inline]] inline Buffer keep(Operation& operation, std::span<const iovec> pieces) {
-  return pieces.size() <= 1 ? Buffer::from_pieces(pieces) : operation.keep_pieces(pieces);
-}
-
 [[gnu::always_inline]] inline Buffer prepare_receive(Operation& operation, const Transfer& transfer) {
-  const Buffer buffer = keep(operation, transfer.pieces);
+  const Buffer buffer = operation.keep(transfer.pieces);
   operation.context = transfer.context;
-  operation.flags = FI_RECV | (transfer.flags & (kinds | FI_COMPLETION));
+  operation.flags = FI_RECV | (transfer.flags & (message_caps | FI_COMPLETION));
   operation.buffer = buffer.data();
   operation.capacity = buffer.size();
   return buffer;
@@ -57,12 +50,13 @@ Filter filter_of(const Transfer& transfer) {
   if (peer == any_peer || transfer.pieces.size() > iov_limit) [[unlikely]]
     return -FI_EINVAL;
   const auto message = ConstBuffer::from_pieces(transfer.pieces);
-  if (message.size() > sluice::Endpoint::try_send_limit || (transfer.flags & remote_completion_flags) != 0 ||
+  if (message.size() > sluice::Endpoint::try_send_limit ||
+      (transfer.flags & (remote_completion_flags | FI_FENCE)) != 0 ||
       endpoint_.try_send(peer, Tag{transfer.tag}, message, options_of(transfer)) != Errc::ok) {
     return post_send(Transfer(transfer), peer);  // a copy, so that the original can stay in registers
   }
   if ((transfer.flags & FI_COMPLETION) != 0) {
-    sends_.queue->push() = {{transfer.context, FI_SEND | (transfer.flags & kinds)}};
+    sends_.queue->push() = {{transfer.context, FI_SEND | (transfer.flags & message_caps)}};
   }
   sends_.count();
   return 0;
@@ -72,15 +66,18 @@ Filter filter_of(const Transfer& transfer) {
   auto message = ConstBuffer::from_pieces(transfer.pieces);
   const bool injected = (transfer.flags & FI_INJECT) != 0;
   if (injected && message.size() > sluice::Endpoint::try_send_limit) return -FI_EMSGSIZE;
+  if ((transfer.flags & FI_FENCE) != 0 && (caps_ & FI_FENCE) == 0) return -FI_EBADFLAGS;
+  if ((transfer.flags & FI_FENCE) != 0 && must_wait_for_fence(peer)) return -FI_EAGAIN;
   Operation* operation = operations_.acquire();
   if (operation == nullptr) return -FI_EAGAIN;
-  message = injected ? operation->keep_bytes(message) : ConstBuffer(keep(*operation, transfer.pieces));
+  message = injected ? operation->keep_bytes(message) : ConstBuffer(operation->keep(transfer.pieces));
   SendOptions options = options_of(transfer);
   options.synchronous = (transfer.flags & FI_MATCH_COMPLETE) != 0;
   options.delivered = (transfer.flags & delivery_flags) != 0;
   operation->context = transfer.context;
-  operation->flags = FI_SEND | (transfer.flags & (kinds | FI_COMPLETION));
+  operation->flags = FI_SEND | (transfer.flags & (message_caps | FI_COMPLETION));
   operation->ticket = endpoint_.post_send(operation->as_context(), peer, Tag{transfer.tag}, message, options);
+  fences_.begun(peer);
   return 0;
 }
 
@@ -184,10 +181,6 @@ namespace {
 // One template serves the untagged and the tagged form of a call where it can: the tagged one has the
 // same arguments with a tag added, so the untagged one passes none.
 
-iovec piece_of(const void* bytes, std::size_t size) {
-  return {const_cast<void*>(bytes), size};  // NOLINT(*-const-cast): sends only read it
-}
-
 template <std::uint64_t Kind, class... Tags>
 struct Forms {
   static ssize_t send(Endpoint& self, const void* bytes, std::size_t size, void* /*descriptor*/,
@@ -241,7 +234,7 @@ using Tagged = Forms<FI_TAGGED, std::uint64_t>;
 Transfer transfer_of(const fi_msg& message, std::uint64_t flags) {
   return {{message.msg_iov, message.iov_count},
           message.addr,
-          (flags & ~kinds) | FI_MSG,
+          (flags & ~message_caps) | FI_MSG,
           message.context,
           0,
           0,
@@ -251,7 +244,7 @@ Transfer transfer_of(const fi_msg& message, std::uint64_t flags) {
 Transfer transfer_of(const fi_msg_tagged& message, std::uint64_t flags) {
   return {{message.msg_iov, message.iov_count},
           message.addr,
-          (flags & ~kinds) | FI_TAGGED,
+          (flags & ~message_caps) | FI_TAGGED,
           message.context,
           message.tag,
           message.ignore,
@@ -260,7 +253,7 @@ Transfer transfer_of(const fi_msg_tagged& message, std::uint64_t flags) {
 
 template <class Description>
 ssize_t send_described(Endpoint& self, const Description* message, std::uint64_t flags) {
-  if ((flags & ~(send_flags | kinds)) != 0) return -FI_EBADFLAGS;
+  if ((flags & ~(send_flags | message_caps)) != 0) return -FI_EBADFLAGS;
   return self.send(transfer_of(*message, self.sends().with_completion(flags)));
 }
 

@@ -26,15 +26,21 @@ Waitable::Waitable(Lock& guard, Users& holders, fi_wait_obj kind) : guard_(guard
 }
 
 void Waitable::attach(Endpoint& endpoint) {
-  if (std::find(endpoints_.begin(), endpoints_.end(), &endpoint) != endpoints_.end()) return;
-  endpoints_.reserve(endpoints_.size() + 1);
-  if (watched_) watched_->add(endpoint.descriptor());
-  endpoints_.push_back(&endpoint);
-  wake();
+  std::size_t& bindings = bindings_[&endpoint];
+  if (bindings == 0) {
+    endpoints_.reserve(endpoints_.size() + 1);
+    if (watched_) watched_->add(endpoint.descriptor());
+    endpoints_.push_back(&endpoint);
+    wake();
+  }
+  ++bindings;
 }
 
 void Waitable::detach(Endpoint& endpoint) {
-  if (std::erase(endpoints_, &endpoint) != 0 && watched_) watched_->remove(endpoint.descriptor());
+  if (--bindings_[&endpoint] != 0) return;
+  bindings_.erase(&endpoint);
+  std::erase(endpoints_, &endpoint);
+  if (watched_) watched_->remove(endpoint.descriptor());
 }
 
 void Waitable::progress() {
@@ -59,7 +65,7 @@ bool Waitable::wait_until(const std::function<bool()>& done, int timeout) {
     if (done()) break;
     const Deadline now = Deadline::clock::now();
     if (now >= limit) return false;
-    if (now < drowsy || !arm() || done()) {
+    if (now < drowsy || !can_wait() || !arm() || done()) {
       const Unlocked others_turn(guard_);
       continue;
     }

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "provider/bell.hpp"
@@ -27,8 +28,6 @@ class Waitable {
   [[nodiscard]] bool guarded_by(const Lock& lock) const { return &lock == &guard_; }
   [[nodiscard]] Users& holders() const { return holders_; }
 
-  void attach(Endpoint& endpoint);
-  void detach(Endpoint& endpoint);
   void progress();
 
   // Makes the descriptor readable, if anyone may be sleeping on it.
@@ -47,24 +46,48 @@ class Waitable {
   [[nodiscard]] bool can_wait() const { return bell_.has_value(); }
   [[nodiscard]] bool armed() const { return armed_; }
 
-  // Polls, then sleeps. False if the timeout came first.
+  // Polls, then sleeps if it has a wait object. False if the timeout came first.
   bool wait_until(const std::function<bool()>& done, int timeout);
 
   // Ends a sleep from any thread, without the lock.
   void interrupt() const { bell_->ring(); }
 
  private:
+  friend class Binding;
+
+  void attach(Endpoint& endpoint);
+  void detach(Endpoint& endpoint);
   const Descriptor& descriptor();
   [[nodiscard]] bool arm();
   void ring();
 
   std::vector<Endpoint*> endpoints_;
+  std::unordered_map<const Endpoint*, std::size_t> bindings_;  // how many each has
   bool armed_ = false;
   unsigned sleepers_ = 0;
   Lock& guard_;
   Users& holders_;
   std::optional<Bell> bell_;              // absent with FI_WAIT_NONE
   std::optional<DescriptorSet> watched_;  // the bell and the endpoints' descriptors; made on first use
+};
+
+// Has a queue or counter drive an endpoint that reports to it.
+class Binding {
+ public:
+  Binding(Waitable& waitable, Endpoint& endpoint)
+      : waitable_(waitable), endpoint_(endpoint), hold_(waitable.holders()) {
+    waitable.attach(endpoint);
+  }
+  Binding(const Binding&) = delete;
+  Binding& operator=(const Binding&) = delete;
+  ~Binding() { waitable_.detach(endpoint_); }
+
+  [[nodiscard]] Waitable& waitable() const { return waitable_; }
+
+ private:
+  Waitable& waitable_;
+  Endpoint& endpoint_;
+  Users::Hold hold_;
 };
 
 }  // namespace sluice::provider

@@ -21,17 +21,6 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-// libfabric reads its variables once, at the first call. Each test is a process of its own under ctest.
-class Provider : public testing::Test {
- protected:
-  Provider() {
-    setenv("FI_PROVIDER_PATH", built("lib").c_str(), 1);
-    setenv("FI_PROVIDER", "sluice", 1);
-    setenv("SLUICE_RAILS", "udp:lo", 1);
-    unsetenv("SLUICE_SOCKET");
-  }
-};
-
 TEST_F(Provider, ExportsOneSymbol) {
   const Outcome symbols =
       run({"nm", "--dynamic", "--defined-only", "--format=just-symbols", built("lib/libsluice-fi.so")});
@@ -116,11 +105,7 @@ TEST_F(Provider, AddressVectorRemovesReusesAndRejects) {
   EXPECT_EQ(found, b.name());
 }
 
-// The parameter is SLUICE_SAME_HOST.
-class Transfers : public Provider, public testing::WithParamInterface<const char*> {
- protected:
-  Transfers() { setenv("SLUICE_SAME_HOST", GetParam(), 1); }
-};
+class Transfers : public Routed {};
 INSTANTIATE_TEST_SUITE_P(SameHost, Transfers, testing::Values("on", "off"),
                          [](const auto& route) { return std::string(route.param); });
 

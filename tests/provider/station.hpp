@@ -1,6 +1,7 @@
 // One libfabric endpoint with all that it needs, opened through the real libfabric.
 #pragma once
 
+#include <gtest/gtest.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
@@ -14,6 +15,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "tests/support/files.hpp"
 #include "tests/support/wait.hpp"
 
 namespace sluice::test {
@@ -48,9 +50,28 @@ inline Owned<fi_info> offer_for(const fi_info* hints) {
   return Owned<fi_info>(offer);
 }
 
+// libfabric reads its variables once, at the first call. Each test is a process of its own under ctest.
+class Provider : public testing::Test {
+ protected:
+  Provider() {
+    setenv("FI_PROVIDER_PATH", built("lib").c_str(), 1);
+    setenv("FI_PROVIDER", "sluice", 1);
+    setenv("SLUICE_RAILS", "udp:lo", 1);
+    unsetenv("SLUICE_SOCKET");
+  }
+};
+
+// The parameter is SLUICE_SAME_HOST.
+class Routed : public Provider, public testing::WithParamInterface<const char*> {
+ protected:
+  Routed() { setenv("SLUICE_SAME_HOST", GetParam(), 1); }
+};
+
 struct StationSettings {
   fi_threading threading = FI_THREAD_DOMAIN;
   std::uint64_t queue_flags = 0;
+  std::uint64_t more_caps = 0;
+  int mr_mode = 0;
 };
 
 struct Station {
@@ -63,7 +84,8 @@ struct Station {
 
   explicit Station(const StationSettings& settings = {}) {
     const Owned<fi_info> hints(fi_allocinfo());
-    hints->caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE;
+    hints->caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | settings.more_caps;
+    hints->domain_attr->mr_mode = settings.mr_mode;
     hints->domain_attr->threading = settings.threading;
     info = offer_for(hints.get());
     if (!info) check(-FI_ENODATA);
@@ -79,8 +101,8 @@ struct Station {
     endpoint = open_with<fid_ep>(fi_endpoint, domain.get(), info.get());
     check(fi_ep_bind(ep(), &addresses->fid, 0));
     check(fi_ep_bind(ep(), &queue->fid, FI_SEND | FI_RECV | settings.queue_flags));
-    check(fi_ep_bind(ep(), &sent->fid, FI_SEND));
-    check(fi_ep_bind(ep(), &received->fid, FI_RECV));
+    check(fi_ep_bind(ep(), &sent->fid, FI_SEND | FI_READ | FI_WRITE));
+    check(fi_ep_bind(ep(), &received->fid, FI_RECV | (settings.more_caps != 0 ? FI_REMOTE_WRITE : 0)));
     check(fi_enable(ep()));
   }
 
