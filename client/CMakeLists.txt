@@ -11,7 +11,7 @@ target_compile_features(sluice PUBLIC cxx_std_20)
 set_target_properties(sluice PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 # Whole, because core holds parts of the public API that nothing in the library calls.
 target_link_libraries(sluice PRIVATE sluice_client)
-target_sources(sluice PRIVATE $<TARGET_OBJECTS:sluice_core>)
+target_sources(sluice PRIVATE $<TARGET_OBJECTS:sluice_core> $<TARGET_OBJECTS:sluice_window>)
 # Not unloaded, because an endpoint that is never closed leaves the assist thread running.
 target_link_options(sluice PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic LINKER:-z,nodelete)
 target_link_options(sluice PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,4 +1,4 @@
-foreach(example ping_pong echo_server)
+foreach(example ping_pong echo_server hash_table)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE sluice)
   set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
