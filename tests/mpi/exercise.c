@@ -1,5 +1,6 @@
 /* An MPI program that checks its own results, for two ranks or more. The tests compile it with each MPI.
- * With the argument "threads", it tests MPI_THREAD_MULTIPLE instead of windows. */
+ * With the argument "threads", it tests MPI_THREAD_MULTIPLE instead of windows; with "one-sided",
+ * it tests more of them. */
 #include <mpi.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -97,6 +98,70 @@ static void windows(void) {
   MPI_Win_free(&window);
 }
 
+/* Updates under a lock, fetching operations and bulk. */
+static void passive_targets(void) {
+  enum { turns = 20, share = 8000, bulk = turns * share };
+  long* words = NULL;
+  MPI_Win window;
+  MPI_Win_allocate(3 * sizeof(long) + bulk, sizeof(long), MPI_INFO_NULL, WORLD, &words, &window);
+  MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, window);
+  words[0] = words[1] = words[2] = 0;
+  MPI_Win_unlock(rank, window);
+  MPI_Barrier(WORLD);
+
+  const long one = 1, zero = 0;
+  long seen = 0, won = 0, winners = 0;
+  for (int turn = 0; turn < turns; ++turn) {
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+    MPI_Get(&seen, 1, MPI_LONG, 0, 0, 1, MPI_LONG, window);
+    MPI_Win_flush(0, window);
+    ++seen;
+    MPI_Put(&seen, 1, MPI_LONG, 0, 0, 1, MPI_LONG, window);
+    MPI_Win_unlock(0, window);
+  }
+  MPI_Barrier(WORLD);
+
+  unsigned char* out = pattern(bulk, rank);
+  unsigned char* back = calloc(bulk, 1);
+  MPI_Win_lock_all(0, window);
+  MPI_Get(&seen, 1, MPI_LONG, 0, 0, 1, MPI_LONG, window);
+  MPI_Put(out, bulk, MPI_BYTE, right, 3, bulk, MPI_BYTE, window);
+  MPI_Compare_and_swap(&one, &zero, &won, MPI_LONG, 0, 2, window);
+  MPI_Win_flush_all(window);
+  REQUIRE(seen == turns * ranks);
+  for (int turn = 0; turn < turns; ++turn) {
+    MPI_Get(back + turn * share, share, MPI_BYTE, right, 3 + turn * share / sizeof(long), share, MPI_BYTE,
+            window);
+    MPI_Fetch_and_op(&one, &seen, MPI_LONG, left, 1, MPI_SUM, window);
+    MPI_Win_flush(left, window);
+    REQUIRE(seen == turn);
+  }
+  MPI_Win_unlock_all(window);
+  REQUIRE(memcmp(out, back, bulk) == 0);
+  won = won == 0;
+  MPI_Allreduce(&won, &winners, 1, MPI_LONG, MPI_SUM, WORLD);
+  REQUIRE(winners == 1);
+  MPI_Win_free(&window);
+  free(out);
+  free(back);
+}
+
+static void attached_memory(void) {
+  int word = -1;
+  MPI_Aint here = 0, there = 0;
+  MPI_Win window;
+  MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);
+  MPI_Win_attach(window, &word, sizeof word);
+  MPI_Get_address(&word, &here);
+  MPI_Sendrecv(&here, 1, MPI_AINT, left, 3, &there, 1, MPI_AINT, right, 3, WORLD, MPI_STATUS_IGNORE);
+  MPI_Win_fence(0, window);
+  MPI_Put(&rank, 1, MPI_INT, right, there, 1, MPI_INT, window);
+  MPI_Win_fence(0, window);
+  REQUIRE(word == left);
+  MPI_Win_detach(window, &word);
+  MPI_Win_free(&window);
+}
+
 int main(int argc, char** argv) {
   const int threaded = argc > 1 && strcmp(argv[1], "threads") == 0;
   const int wanted = threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
@@ -112,6 +177,10 @@ int main(int argc, char** argv) {
   messages(NULL);
   cancellation();
   (threaded ? threads : windows)();
+  if (argc > 1 && strcmp(argv[1], "one-sided") == 0) {
+    passive_targets();
+    attached_memory();
+  }
 
   MPI_Barrier(WORLD);
   if (rank == 0) printf("%d ranks passed\n", ranks);

@@ -27,11 +27,24 @@ std::vector<long> numbers_after(const std::string& label, const std::string& tex
   return numbers;
 }
 
+// How many puts, gets and atomics each endpoint sent through its engine, which is the last route in its line.
+std::vector<long> engine_accesses(const Outcome& job) {
+  std::vector<long> counts;
+  std::istringstream lines(job.err);
+  for (std::string line; std::getline(lines, line);) {
+    if (const std::size_t end = line.rfind(" accesses"); end != std::string::npos) {
+      counts.push_back(std::stol(line.substr(line.rfind(' ', end - 1))));
+    }
+  }
+  return counts;
+}
+
 void expect_carried_by_sluice(const Cluster& cluster, const Outcome& job, int ranks) {
   // Each rank's line of counts. With two ranks on each host, every one has a peer on the other.
   const char* route = cluster.daemon_a() ? "; daemon" : cluster.spans_hosts() ? "; embedded" : "; shm";
   const auto sent = numbers_after(std::string(route) + ": sent ", job.err);
-  EXPECT_THAT(sent, testing::AllOf(testing::SizeIs(ranks), testing::Each(testing::Gt(0)))) << job;
+  // Open MPI 5 opens a second endpoint for its windows.
+  EXPECT_THAT(sent, testing::Contains(testing::Gt(0)).Times(ranks)) << job;
   if (!cluster.daemon_b()) return;
   for (const Daemon* daemon : {&*cluster.daemon_a(), &*cluster.daemon_b()}) {
     EXPECT_GT(daemon->metric("sluice_tx_frames_total"), 100);
@@ -139,6 +152,21 @@ TEST_P(Implementations, FailWithoutTheProvider) {
   EXPECT_GT(outcome.exit_code, 0) << outcome;
   // What mpirun prints of the ranks' complaints depends on which ends first, so only this is certain.
   EXPECT_THAT(outcome.out, Not(HasSubstr("ranks passed"))) << outcome;
+}
+
+// Open MPI 4 runs its windows on messages.
+class NativeWindows : public Implementations {};
+INSTANTIATE_TEST_SUITE_P(Mpi, NativeWindows, testing::Values("openmpi5", "mpich5"),
+                         [](const auto& name) { return name.param; });
+
+TEST_P(NativeWindows, UseSluicesOneSidedOperations) {
+  for (const Layout layout : {Layout::two_hosts, Layout::two_daemons}) {
+    const Cluster cluster(layout);
+    const Outcome outcome = cluster.run(on_sluice(job(cluster, 2) + Command{"one-sided"}));
+    ASSERT_TRUE(outcome.ok()) << outcome;
+    // Each rank does 20 gets from the other host.
+    EXPECT_THAT(engine_accesses(outcome), testing::Contains(testing::Ge(20)).Times(2)) << outcome;
+  }
 }
 
 class Crowds : public Implementations {};

@@ -25,13 +25,9 @@ struct Setting {
 
 // These select Sluice, so they replace whatever a site's modules have set.
 constexpr Setting selection[] = {
-    {"FI_PROVIDER", "sluice"},
-    {"OMPI_MCA_pml", "cm"},
-    {"OMPI_MCA_mtl", "ofi"},
-    {"OMPI_MCA_opal_common_ofi_provider_include", "sluice"},
+    {"FI_PROVIDER", "sluice"},       {"OMPI_MCA_pml", "cm"},
+    {"OMPI_MCA_mtl", "ofi"},         {"OMPI_MCA_opal_common_ofi_provider_include", "sluice"},
     {"MPIR_CVAR_CH4_NETMOD", "ofi"},
-    // Otherwise MPICH has every send wait for its delivery, for the sake of remote access that it cannot use.
-    {"MPIR_CVAR_CH4_OFI_ENABLE_RMA", "0"},
 };
 
 // These give way to the user's own.
