@@ -22,10 +22,7 @@ class Backlog {
   // Sends as many as there is room for. False if that was none.
   bool send(Carrier& carrier, ChannelId channel);
 
-  template <class Archive>
-  void serialize(Archive& archive) {
-    archive(bytes_, sent_);
-  }
+  [[nodiscard]] Bytes unsent() const { return Bytes(bytes_).subspan(sent_); }
 
  private:
   std::vector<std::byte> bytes_;

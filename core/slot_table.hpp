@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <span>
 #include <vector>
 
 namespace sluice {
@@ -86,6 +87,28 @@ class SlotTable {
   [[nodiscard]] Id id_at(std::uint32_t index) const { return make_id(index, slot_at(index).generation); }
 
   [[nodiscard]] std::size_t size() const { return size_; }
+
+  [[nodiscard]] std::vector<std::uint32_t> generations() const {
+    std::vector<std::uint32_t> all(capacity_);
+    for (std::uint32_t index = 0; index < capacity_; ++index) all[index] = slot_at(index).generation;
+    return all;
+  }
+
+  // Makes an unused table one that had those `generations`, with default values in its live slots.
+  void restore(std::span<const std::uint32_t> generations) {
+    while (capacity_ < generations.size()) grow();
+    for (auto index = static_cast<std::uint32_t>(generations.size()); index-- > 0;) {
+      Slot& slot = slot_at(index);
+      slot.generation = generations[index];
+      if (slot.live()) {
+        new (slot.storage.data()) T;
+        if (size_++ == 0) fresh_ = index + 1;
+      } else if (size_ != 0) {
+        slot.next_free = free_;
+        free_ = index;
+      }
+    }
+  }
 
   // `visit(id, value)` may erase any entry.
   template <class Visit>

@@ -6,6 +6,7 @@
 #include "dataplane/connections.hpp"
 #include "dataplane/loopback.hpp"
 #include "dataplane/rx/receiver.hpp"
+#include "dataplane/snapshot.hpp"
 #include "dataplane/tx/transmitter.hpp"
 #include "dataplane/wire/turns.hpp"
 
@@ -131,6 +132,8 @@ void Engine::detach(PortId port, Errc cause) {
   leaving.listener = nullptr;
   state.remove_port_if_spent(index_of(port));
 }
+
+bool Engine::lingers(PortId port) const { return parts_->state.ports.find(port) != nullptr; }
 
 void Engine::resume(PortId port) {
   State& state = parts_->state;
@@ -259,6 +262,12 @@ Errc Engine::drain_error() const { return parts_->state.drain_error; }
 void Engine::shut_down() {
   parts_->state.connections.for_each(
       [&](auto slot, Connection&) { parts_->connections.drop(index_of(slot), Errc::peer_closed); });
+}
+
+EngineImage Engine::save() const { return take_snapshot(parts_->state); }
+
+void Engine::restore(const EngineImage& image, Heirs& heirs, Instant now) {
+  restore_snapshot(image, parts_->state, parts_->connections, heirs, now);
 }
 
 const EngineCounters& Engine::counters() const { return parts_->state.counters; }

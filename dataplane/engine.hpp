@@ -18,6 +18,9 @@
 
 namespace sluice::dataplane {
 
+struct EngineImage;
+class Heirs;
+
 // A path, as operators see it.
 struct PathReport {
   NetAddress remote;
@@ -60,6 +63,8 @@ class Engine {
   PortId attach(EndpointId id, const Secret& secret, ChannelListener& listener);
   // Closes the port's channels with `cause` and frees its names. The listener is not called again.
   void detach(PortId port, Errc cause);
+  // Whether a port that was detached still has channels that are delivering.
+  [[nodiscard]] bool lingers(PortId port) const;
   // The listener has room again after `deliver` took less than it was offered. Acts at the next poll.
   void resume(PortId port);
   [[nodiscard]] Locator locator(PortId port) const;
@@ -90,6 +95,11 @@ class Engine {
   [[nodiscard]] Errc drain_error() const;
   // Drops every connection, and asks the handshaker to tell the peers. It may call listeners.
   void shut_down();
+
+  // For a takeover, when there are no questions. Only a new engine with the same incarnation and rails can be
+  // restored; that throws Error if the image is damaged.
+  [[nodiscard]] EngineImage save() const;
+  void restore(const EngineImage& image, Heirs& heirs, Instant now);
 
   [[nodiscard]] const EngineCounters& counters() const;
   [[nodiscard]] const FrameCounters& counters(RailIndex rail) const;

@@ -3,6 +3,7 @@
 #include "core/overloaded.hpp"
 #include "dataplane/setup/connector.hpp"
 #include "dataplane/setup/name_service.hpp"
+#include "dataplane/wire/images.hpp"
 
 namespace sluice::dataplane {
 
@@ -51,6 +52,18 @@ void Handshaker::handle(const Question& question, Instant now) {
 void Handshaker::expire(Instant now) {
   parts_->connector.expire(now);
   parts_->names.expire(now);
+}
+
+HandshakerImage Handshaker::save() const {
+  HandshakerImage image;
+  parts_->connector.save(image);
+  parts_->names.save(image);
+  return image;
+}
+
+void Handshaker::restore(const HandshakerImage& image, std::size_t engines, Instant now) {
+  parts_->connector.restore(image, now);
+  parts_->names.restore(image, engines, now);
 }
 
 Instant Handshaker::next_deadline() const {

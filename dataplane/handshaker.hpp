@@ -13,6 +13,8 @@
 
 namespace sluice::dataplane {
 
+struct HandshakerImage;
+
 class Handshaker {
  public:
   // The same configuration and rails as its engine's. It only reads the rails' descriptions, and only here.
@@ -31,6 +33,10 @@ class Handshaker {
 
   // The host carries these to Engine::apply, and clears them.
   std::vector<Decision>& decisions() { return decisions_; }
+
+  // As the engine's, when there are no decisions. `engines` is how many the node has.
+  [[nodiscard]] HandshakerImage save() const;
+  void restore(const HandshakerImage& image, std::size_t engines, Instant now);
 
  private:
   struct Parts;

@@ -14,6 +14,11 @@ namespace sluice::ipc {
 // Order is kept: while any message is held back, there is no room to reserve.
 class Outbox {
  public:
+  struct Held {
+    std::uint8_t kind;
+    std::vector<std::byte> bytes;
+  };
+
   Outbox(std::byte* memory, const RingShape& shape) : ring_(memory, shape) {}
 
   [[nodiscard]] std::byte* reserve(std::size_t size) {
@@ -34,8 +39,7 @@ class Outbox {
       store(room, message);
       commit(sizeof message, Message::kind);
     } else {
-      const Bytes bytes = std::as_bytes(std::span(&message, 1));
-      held_.push_back({raw(Message::kind), {bytes.begin(), bytes.end()}});
+      hold(raw(Message::kind), std::as_bytes(std::span(&message, 1)));
     }
   }
 
@@ -54,12 +58,13 @@ class Outbox {
   [[nodiscard]] bool reader_waits() const { return ring_.reader_waits(); }
   [[nodiscard]] bool corrupt() const { return ring_.corrupt(); }
 
- private:
-  struct Held {
-    std::uint8_t kind;
-    std::vector<std::byte> bytes;
-  };
+  // All that another process needs to carry on: it calls `resume`, and then `hold` for each.
+  [[nodiscard]] std::uint64_t position() const { return ring_.position(); }
+  [[nodiscard]] const std::deque<Held>& held_messages() const { return held_; }
+  void resume(std::uint64_t position) { ring_.resume(position); }
+  void hold(std::uint8_t kind, Bytes bytes) { held_.push_back({kind, {bytes.begin(), bytes.end()}}); }
 
+ private:
   std::size_t flush_held();
 
   RingWriter ring_;

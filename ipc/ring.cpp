@@ -105,6 +105,13 @@ RingReader::RingReader(std::byte* memory, const RingShape& shape)
   enable_ring_barriers();
 }
 
+// That reader may have been about to publish, and may have been streaming.
+void RingReader::resume(std::uint64_t position) {
+  position_ = position;
+  published_ = position - capacity_ / 4;
+  streaming_ = enable_ring_barriers();
+}
+
 bool RingReader::publish() {
   published_ = position_;
   // Pairs with the acquire in RingWriter::refresh_and_fit.

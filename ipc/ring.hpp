@@ -89,6 +89,9 @@ class RingWriter {
   // `memory` is aligned to a cache line and outlives the writer.
   RingWriter(std::byte* memory, const RingShape& shape);
 
+  // Carries on from the `position` of a writer in another process.
+  void resume(std::uint64_t position) { position_ = limit_ = claimed_ = position; }
+
   // Room for `size` bytes (at most max_entry), aligned to 8, or null if the ring is full or corrupt.
   // Until a commit it gives the same place and keeps what is there, so an entry can grow or be dropped.
   [[nodiscard]] std::byte* reserve(std::size_t size) {
@@ -177,6 +180,9 @@ class RingReader {
   RingReader() = default;
   // `memory` is aligned to a cache line and outlives the reader.
   RingReader(std::byte* memory, const RingShape& shape);
+
+  // Carries on from the `position` of a reader in another process.
+  void resume(std::uint64_t position);
 
   // The oldest entry; none if the ring is empty or corrupt. Each call reads the header anew, so keep the
   // result rather than ask twice about one entry.

@@ -15,7 +15,7 @@ constexpr std::size_t most_clients = 4096;
 constexpr std::size_t most_regions = 32768;
 // A socket, a doorbell and a segment. Segments' descriptors are kept only for a successor.
 constexpr std::size_t descriptors_per_client = 3;
-// Past this many, users who have no clients are forgotten.
+// Past this many, users who hold nothing are forgotten.
 constexpr std::size_t most_accounts = 2 * most_clients;
 
 std::size_t raise_descriptor_limit() {
@@ -139,7 +139,11 @@ Accounts::Account& Accounts::account_of(uid_t user) {
   if (const auto found = accounts_.find(user); found != accounts_.end()) return found->second;
   const std::scoped_lock lock(mutex_);
   if (accounts_.size() >= most_accounts) {
-    std::erase_if(accounts_, [](const auto& entry) { return entry.second.clients.get() == 0; });
+    std::erase_if(accounts_, [](const auto& entry) {
+      const auto holds_buffers = [](const node::UserUsage& usage) { return usage.buffered_bytes.get() != 0; };
+      return entry.second.clients.get() == 0 &&
+             std::ranges::none_of(entry.second.usage_by_core, holds_buffers);
+    });
   }
   const std::size_t cores = clients_by_core_.size();
   Account& account = accounts_[user];

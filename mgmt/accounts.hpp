@@ -46,6 +46,8 @@ class Accounts {
   [[nodiscard]] std::size_t most_visitors() const { return most_visitors_; }
   [[nodiscard]] std::size_t most_attaching() const { return most_visitors_ / 4; }
 
+  [[nodiscard]] std::size_t descriptors_held() const;
+
   // These throw Error, with the limit and the remedy.
   void check_client(uid_t user);
   void check_region(uid_t user, std::size_t size);
@@ -75,7 +77,6 @@ class Accounts {
   };
 
   Account& account_of(uid_t user);
-  [[nodiscard]] std::size_t descriptors_held() const;
 
   UserLimits limits_;
   std::size_t descriptor_limit_;

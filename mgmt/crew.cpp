@@ -70,6 +70,24 @@ void Crew::catch_up(const Listener& listener) {
   }
 }
 
+std::vector<CoreImage> Crew::save() const {
+  std::vector<CoreImage> images;
+  images.reserve(members_.size());
+  for (const Member& member : members_) {
+    images.push_back({member.incarnation, member.poller.save(), member.handshaker.save()});
+  }
+  return images;
+}
+
+void Crew::restore(std::span<const CoreImage> images, const node::Tenants& tenants) {
+  require_intact(images.size() == members_.size());
+  const Instant now = Clock::now();
+  for (std::size_t index = 0; index < images.size(); ++index) {
+    members_[index].poller.restore(images[index].poller, tenants, now);
+    members_[index].handshaker.restore(images[index].handshaker, members_.size(), now);
+  }
+}
+
 bool Crew::backed_up() const {
   return std::ranges::any_of(members_,
                              [](const Member& member) { return member.poller.orders().backed_up(); });

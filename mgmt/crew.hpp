@@ -12,6 +12,7 @@
 
 #include "dataplane/handshaker.hpp"
 #include "hw/topology.hpp"
+#include "mgmt/estate.hpp"
 #include "node/poller.hpp"
 
 namespace sluice::mgmt {
@@ -26,11 +27,13 @@ class Crew {
   struct Member {
     Member(const Post& post, std::span<hw::Driver* const> rails, node::Station* crossbar_part, bool spins)
         : cpu(post.cpu),
+          incarnation(post.config.incarnation),
           station(crossbar_part),
           poller(post.config, rails, station, spins),
           handshaker(post.config, rails) {}
 
     hw::Core cpu;
+    Incarnation incarnation;
     node::Station* station;  // null if it is the only one
     node::Poller poller;
     dataplane::Handshaker handshaker;
@@ -57,6 +60,11 @@ class Crew {
   void stop();
   // After `stop`: carries orders and reports back and forth until there are none.
   void catch_up(const Listener& listener);
+
+  // After `catch_up`.
+  [[nodiscard]] std::vector<CoreImage> save() const;
+  // Before the first `start`. Throws Error.
+  void restore(std::span<const CoreImage> images, const node::Tenants& tenants);
 
   // It leaves at the next `exchange`.
   void post(EngineIndex member, const node::Order& order) { members_[member].poller.orders().post(order); }

@@ -93,13 +93,16 @@ void Reception::hear(ClientId id, Caller& caller) {
 }
 
 void Reception::grant(ClientId id, Caller& caller, const ipc::Request& request, Fd memory) {
+  if (request.kind == ipc::Request::Kind::takeover && !caller.segment && id != capturing_) {
+    return admit_successor(id, caller, request);
+  }
   if (request.version != ipc::daemon_protocol_version) {
     fail(Errc::protocol_violation,
          "it speaks version {} of the client protocol, not {}; use the library of {}",
          ipc::daemon_protocol_version, request.version, "Sluice " SLUICE_VERSION);
   }
   if (request.kind == ipc::Request::Kind::status && !caller.segment) {
-    send_status(id, caller, request.size);
+    request.size == 0 ? survey_for(id) : send_status(id, caller, request.size);
   } else if (request.kind == ipc::Request::Kind::attach && !caller.segment) {
     attach(id, caller, std::move(memory));
   } else if (request.kind == ipc::Request::Kind::share && caller.segment) {
@@ -119,11 +122,12 @@ void Reception::attach(ClientId id, Caller& caller, Fd memory) {
   caller.segment = std::move(segment);
   caller.status = std::string();
   caller.core = accounts_.choose_core(user);
+  caller.user_usage = &accounts_.add_client(user, caller.core);
   accounts_.counters().attaches.add();
   ++attaching_;
   crew_.post(caller.core,
              node::order::Attach{id, EndpointId{random_id()}, random_secret(), caller.segment.data(),
-                                 &caller.doorbell, &caller.usage, &accounts_.add_client(user, caller.core)});
+                                 &caller.doorbell, &caller.usage, caller.user_usage});
 }
 
 void Reception::share(ClientId id, Caller& caller, Fd memory, std::size_t size) {
@@ -133,14 +137,42 @@ void Reception::share(ClientId id, Caller& caller, Fd memory, std::size_t size) 
   }
   accounts_.check_region(caller.credentials.uid, size);
   const ipc::RegionId region{++caller.regions_made};
-  const auto entry = caller.regions.emplace(region, ipc::Segment::keep(std::move(memory), size)).first;
-  caller.shared_bytes += size;
-  accounts_.add_region(caller.credentials.uid, size);
-  crew_.post(caller.core, node::order::Share{id, region, entry->second.bytes()});
+  add_region(caller, region, std::move(memory), size);
+  crew_.post(caller.core, node::order::Share{id, region, caller.regions.at(region).bytes()});
 }
 
-void Reception::send_status(ClientId id, Caller& caller, std::size_t offset) {
-  if (offset == 0) caller.status = describe();
+void Reception::add_region(Caller& caller, ipc::RegionId region, Fd memory, std::size_t size) {
+  caller.regions.emplace(region, ipc::Segment::keep(std::move(memory), size));
+  caller.shared_bytes += size;
+  accounts_.add_region(caller.credentials.uid, size);
+}
+
+// One survey at a time serves all who wait, so a flood of requests costs the polling threads little.
+void Reception::survey_for(ClientId id) {
+  awaiting_status_.insert(id);
+  if (surveys_out_ != 0) return;
+  paths_.resize(crew_.members().size());
+  for (auto& paths : paths_)
+    crew_.post(static_cast<EngineIndex>(surveys_out_++), node::order::Survey{&paths});
+}
+
+void Reception::handle(const node::report::Surveyed& /*report*/) {
+  if (--surveys_out_ != 0) return;
+  // The rail after the last leads to this daemon's own engines, which are not peers.
+  for (auto& paths : paths_) {
+    std::erase_if(paths,
+                  [&](const dataplane::PathReport& path) { return path.rail >= crew_.rails().size(); });
+  }
+  const std::string text = describe();
+  for (const ClientId id : std::exchange(awaiting_status_, {})) {
+    Caller* const caller = callers_.find(id);
+    if (caller == nullptr || caller->segment) continue;
+    caller->status = text;
+    send_status(id, *caller, 0);
+  }
+}
+
+void Reception::send_status(ClientId id, const Caller& caller, std::size_t offset) {
   reply(id, {},
         std::string_view(caller.status).substr(std::min(offset, caller.status.size()), ipc::max_reply_text));
 }
@@ -161,7 +193,7 @@ std::string Reception::describe() const {
                        caller.usage.channels.get(), caller.shared_bytes, caller.core,
                        caller.usage.tx_bytes.get(), caller.usage.rx_bytes.get()});
   });
-  return status_.to_json(clients);
+  return status_.to_json(clients, paths_);
 }
 
 // A caller that has left earlier replies unread is not waited for.

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <cstddef>
 #include <deque>
 #include <map>
+#include <set>
 #include <span>
 #include <string_view>
 
@@ -32,10 +34,24 @@ class Reception {
   [[nodiscard]] Instant next_deadline() const;
   void serve(Instant now);
 
+  // A caller that has been allowed to take over. `expect_successor` says whether another may ask.
+  ipc::UnixSocket take_successor() { return std::move(successor_); }
+  void expect_successor(bool expected) { successor_expected_ = expected; }
+
+  // Ends a capture, which cannot be handed over.
+  void prepare_hand_over();
+  // When no order or report is under way. The descriptors stay the callers'.
+  void save(Estate& estate, std::vector<int>& descriptors) const;
+  // Before the first `serve`. Throws Error.
+  void restore(const Estate& estate, std::span<Fd> descriptors);
+  // What a new crew needs to serve the clients.
+  node::Tenants tenants();
+
   void handle(const node::report::Attached& report);
   void handle(const node::report::Shared& report);
   void handle(const node::report::Unshared& report);
   void handle(const node::report::Detached& report);
+  void handle(const node::report::Surveyed& report);
 
  private:
   // A caller is a client once it has a segment.
@@ -52,6 +68,7 @@ class Reception {
     std::size_t shared_bytes = 0;
     std::string status;      // while it is being read
     bool dismissed = false;  // and waiting for the polling thread to let go
+    node::UserUsage* user_usage = nullptr;
     node::ClientUsage usage;
   };
 
@@ -62,7 +79,10 @@ class Reception {
   void grant(node::ClientId id, Caller& caller, const ipc::Request& request, Fd memory);
   void attach(node::ClientId id, Caller& caller, Fd memory);
   void share(node::ClientId id, Caller& caller, Fd memory, std::size_t size);
-  void send_status(node::ClientId id, Caller& caller, std::size_t offset);
+  void send_status(node::ClientId id, const Caller& caller, std::size_t offset);
+  void survey_for(node::ClientId id);
+  void admit_successor(node::ClientId id, Caller& caller, const ipc::Request& request);
+  void add_region(Caller& caller, ipc::RegionId region, Fd memory, std::size_t size);
   void start_capture(node::ClientId id, const Caller& caller);
   [[nodiscard]] std::string describe() const;
   void reply(node::ClientId id, const ipc::Reply& reply, std::string_view text = {},
@@ -81,6 +101,12 @@ class Reception {
   std::deque<node::ClientId> arrivals_;  // oldest first; some have attached or gone since
   node::ClientId capturing_{};
   std::size_t attaching_ = 0;
+  std::set<node::ClientId> awaiting_status_;
+  std::vector<std::vector<dataplane::PathReport>> paths_;  // by core; theirs until they have reported
+  std::size_t surveys_out_ = 0;
+  uid_t starter_ = geteuid();
+  ipc::UnixSocket successor_;
+  bool successor_expected_ = true;
 };
 
 }  // namespace sluice::mgmt

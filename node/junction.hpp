@@ -55,6 +55,9 @@ class Junction final : public hw::Driver {
   int wait_descriptor() override;
   hw::Lender* lender() override { return wiring_.queue == nullptr ? nullptr : wiring_.queue->lender(); }
   hw::Rdma* rdma() override { return wiring_.queue == nullptr ? nullptr : wiring_.queue->rdma(); }
+  [[nodiscard]] std::string_view carrier(NetAddress peer) const override {
+    return wiring_.queue == nullptr ? Driver::carrier(peer) : wiring_.queue->carrier(peer);
+  }
   [[nodiscard]] const hw::RailCounters& counters() const override {
     return wiring_.queue == nullptr ? counters_ : wiring_.queue->counters();
   }

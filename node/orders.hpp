@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <variant>
 
-#include "dataplane/wire/control.hpp"
+#include "dataplane/engine.hpp"
 #include "ipc/daemon_protocol.hpp"
 #include "ipc/unix_socket.hpp"
 #include "node/usage.hpp"
@@ -36,6 +36,11 @@ struct Share {
 // The client has gone.
 struct Detach {
   ClientId client{};
+};
+
+// Fill this in, and report Surveyed.
+struct Survey {
+  std::vector<dataplane::PathReport>* paths = nullptr;
 };
 
 // Detach everyone, deliver what they sent, drop the connections, and report Drained.
@@ -69,13 +74,15 @@ struct Detached {
   const char* offence = nullptr;  // a literal, if it was evicted
 };
 
+struct Surveyed {};
+
 struct Drained {};
 
 }  // namespace report
 
-using Order =
-    std::variant<dataplane::Decision, order::Attach, order::Share, order::Detach, order::Drain, order::Exit>;
+using Order = std::variant<dataplane::Decision, order::Attach, order::Share, order::Detach, order::Survey,
+                           order::Drain, order::Exit>;
 using Report = std::variant<dataplane::Question, report::Attached, report::Shared, report::Unshared,
-                            report::Detached, report::Drained>;
+                            report::Detached, report::Surveyed, report::Drained>;
 
 }  // namespace sluice::node

@@ -47,7 +47,7 @@ void Poller::run() {
 
 std::size_t Poller::catch_up() {
   std::size_t work = take_orders(Clock::now());
-  work += roster_.settle();
+  work += roster_.settle_all();
   forward_questions();
   work += reports_.flushed() ? 0 : 1;
   reports_.flush();
@@ -99,6 +99,11 @@ std::size_t Poller::take_orders(Instant now) {
     std::visit([&](const auto& order) { obey(order, now); }, *next);
   }
   return count;
+}
+
+void Poller::obey(const order::Survey& order, Instant /*now*/) {
+  *order.paths = engine_.report_paths();
+  reports_.post(report::Surveyed{});
 }
 
 void Poller::obey(const order::Drain& /*order*/, Instant now) {

@@ -41,6 +41,11 @@ class Poller {
   void run();
   // Between runs: obeys orders and makes reports, but takes no frames or commands. Returns the work done.
   std::size_t catch_up();
+  // Once it has caught up; and before the first run. Restoring throws Error.
+  [[nodiscard]] PollerImage save() const { return {engine_.save(), roster_.save()}; }
+  void restore(const PollerImage& image, const Tenants& tenants, Instant now) {
+    roster_.restore(image, tenants, now);
+  }
 
   Mailbox<Order>& orders() { return orders_; }
   [[nodiscard]] const Mailbox<Order>& orders() const { return orders_; }
@@ -62,6 +67,7 @@ class Poller {
   void obey(const order::Attach& order, Instant /*now*/) { roster_.attach(order); }
   void obey(const order::Share& order, Instant /*now*/) { roster_.share(order); }
   void obey(const order::Detach& order, Instant /*now*/) { roster_.detach(order.client); }
+  void obey(const order::Survey& order, Instant now);
   void obey(const order::Drain& order, Instant now);
   void obey(const order::Exit& /*order*/, Instant /*now*/) { running_ = false; }
 

@@ -1,6 +1,7 @@
 #include "node/port_channels.hpp"
 
 #include "core/error.hpp"
+#include "dataplane/frag/block_pool.hpp"
 
 namespace sluice::node {
 namespace {
@@ -21,14 +22,19 @@ Offence PortChannels::open(const ipc::command::Open& command) {
     return "opened a channel under a name that was not free";
   }
   if (opened_ == ipc::client_limit::channels) return "opened too many channels";
-  add(command.channel, engine_.open(port_, command.peer));
+  if (meter_.refuses()) {
+    refuse(add(command.channel, ChannelId{}));
+  } else {
+    add(command.channel, engine_.open(port_, command.peer));
+  }
   return nullptr;
 }
 
 Offence PortChannels::close(const ipc::command::Close& command) {
   Channel* const channel = find_usable(command.channel);
   if (channel == nullptr) return not_its_channel;
-  channel->closing = untrusted_cause(command.cause);
+  // Records that were refused must not pass for an orderly end.
+  channel->closing = channel->loss != Errc::ok ? channel->loss : untrusted_cause(command.cause);
   if (channel->id == ChannelId{}) {
     release(*channel);
     return nullptr;
@@ -42,6 +48,10 @@ Offence PortChannels::close(const ipc::command::Close& command) {
 Offence PortChannels::send(ipc::ChannelName name, Bytes records) {
   Channel* const channel = find_usable(name);
   if (channel == nullptr) return not_its_channel;
+  if (channel->id != ChannelId{} && (channel->loss != Errc::ok || meter_.refuses())) [[unlikely]] {
+    refuse(*channel);
+    return nullptr;
+  }
   channel->unacknowledged += records.size();
   if (channel->id == ChannelId{} || records.empty()) return nullptr;
   queued_bytes_ += records.size();
@@ -51,6 +61,8 @@ Offence PortChannels::send(ipc::ChannelName name, Bytes records) {
   if (room == nullptr) return "queued more than it may";
   copy_bytes(room, records.data(), records.size());
   engine_.commit(channel->id, records.size());
+  meter_.sent(records.size());
+  reweigh(*channel);
   return nullptr;
 }
 
@@ -93,15 +105,33 @@ std::byte* PortChannels::reserve_own(ChannelId id, std::size_t size) {
 }
 
 void PortChannels::commit_own(ChannelId id, std::size_t size) {
-  by_id_.at(id)->own_bytes += size;
+  Channel& channel = *by_id_.at(id);
+  channel.own_bytes += size;
+  meter_.sent(size);
+  reweigh(channel);
   engine_.commit(id, size);
 }
 
-void PortChannels::fail(ChannelId id, Errc cause) {
-  Channel& channel = *by_id_.at(id);
-  channel.failed = true;
-  transfers_.stop_all(id);
+void PortChannels::fail(ChannelId id, Errc cause) { fail(*by_id_.at(id), cause); }
+
+void PortChannels::fail(Channel& channel, Errc cause) {
+  if (std::exchange(channel.failed, true)) return;
+  transfers_.stop_all(channel.id);
   events_.post(ipc::event::Ended{channel.name, raw(cause)});
+}
+
+// What it has queued still leaves, and nothing after that.
+void PortChannels::refuse(Channel& channel) {
+  channel.loss = Errc::limit_exceeded;
+  fail(channel, channel.loss);
+}
+
+// Even one byte keeps a whole block.
+void PortChannels::reweigh(Channel& channel) {
+  const std::size_t queued = channel.id == ChannelId{} ? 0 : channel.unacknowledged + channel.own_bytes;
+  queue_footprint_ -= channel.queue_footprint;
+  channel.queue_footprint = queued == 0 ? 0 : queued + dataplane::Block::capacity;
+  queue_footprint_ += channel.queue_footprint;
 }
 
 void PortChannels::freed(ChannelId id, std::size_t bytes) {
@@ -111,10 +141,11 @@ void PortChannels::freed(ChannelId id, std::size_t bytes) {
     const std::size_t clients = bytes * channel.unacknowledged / (channel.unacknowledged + channel.own_bytes);
     channel.own_bytes -= bytes - clients;
     bytes = clients;
-    if (bytes == 0) return;
+    if (bytes == 0) return reweigh(channel);
   }
   channel.unacknowledged -= bytes;
   channel.unreported += bytes;
+  reweigh(channel);
   if (channel.closing != Errc::ok) {
     if (channel.unacknowledged == 0) finished_.push_back(id);
     return;
@@ -155,7 +186,8 @@ std::size_t PortChannels::close_each_finished() {
 
 void PortChannels::close_unfinished() {
   for (const auto& [id, channel] : by_id_) {
-    if (channel->closing != Errc::ok) engine_.close(id, channel->closing);
+    const Errc cause = channel->closing != Errc::ok ? channel->closing : channel->loss;
+    if (cause != Errc::ok) engine_.close(id, cause);
   }
 }
 
@@ -166,9 +198,9 @@ PortChannels::Channel* PortChannels::find_usable(ipc::ChannelName name) {
 
 PortChannels::Channel& PortChannels::add(ipc::ChannelName name, ChannelId id) {
   Channel& channel = by_name_[name] = {name, id};
-  by_id_.emplace(id, &channel);
+  if (id != ChannelId{}) by_id_.emplace(id, &channel);
   ++population(name);
-  count_.add();
+  meter_.channels().set(by_name_.size());
   return channel;
 }
 
@@ -183,16 +215,18 @@ void PortChannels::note_route(Channel& channel) {
 void PortChannels::unbind(Channel& channel) {
   by_id_.erase(std::exchange(channel.id, ChannelId{}));
   queued_bytes_ -= channel.unacknowledged + channel.unreported;
+  reweigh(channel);
 }
 
 void PortChannels::release(Channel& channel) {
   const ipc::ChannelName name = channel.name;
   if (channel.announced) {
-    events_.post(ipc::event::Released{name, channel.unacknowledged == 0 ? 0U : raw(channel.loss)});
+    events_.post(
+        ipc::event::Released{name, channel.unacknowledged == 0 && !channel.failed ? 0U : raw(channel.loss)});
   }
   --population(name);
-  count_.subtract();
   by_name_.erase(name);
+  meter_.channels().set(by_name_.size());
 }
 
 }  // namespace sluice::node

@@ -8,7 +8,6 @@
 #include <optional>
 #include <vector>
 
-#include "core/counter.hpp"
 #include "node/port_transfers.hpp"
 #include "node/sieve.hpp"
 
@@ -20,8 +19,8 @@ namespace sluice::node {
 class PortChannels {
  public:
   PortChannels(dataplane::Engine& engine, dataplane::PortId port, ipc::Outbox& events,
-               PortTransfers& transfers, Counter& count)
-      : engine_(engine), port_(port), events_(events), transfers_(transfers), count_(count) {}
+               PortTransfers& transfers, Meter meter)
+      : engine_(engine), port_(port), events_(events), transfers_(transfers), meter_(meter) {}
 
   // The client's commands.
   [[nodiscard]] Offence open(const ipc::command::Open& command);
@@ -50,7 +49,20 @@ class PortChannels {
   // Closes those that have not, before the port goes, so that peers get the client's own cause.
   void close_unfinished();
 
+  // About how much of the daemon's memory the channels take, and how much of that is the engine's queues.
+  [[nodiscard]] std::size_t footprint() const {
+    return by_name_.size() * bytes_per_channel + queue_footprint_;
+  }
+  [[nodiscard]] std::size_t queue_footprint() const { return queue_footprint_; }
+  [[nodiscard]] bool is_bound(ChannelId id) const { return by_id_.contains(id); }
+
+  // In port_image.cpp.
+  void save(PortImage& image) const;
+  void restore(const PortImage& image);
+
  private:
+  static constexpr std::size_t bytes_per_channel = 512;
+
   struct Channel {
     ipc::ChannelName name{};
     ChannelId id{};                  // zero once it has ended
@@ -62,12 +74,16 @@ class PortChannels {
     bool routed = false;
     bool failed = false;
     std::size_t own_bytes = 0;  // unacknowledged, of the daemon's
+    std::size_t queue_footprint = 0;
     Sieve sieve;
   };
 
   Channel* find_usable(ipc::ChannelName name);
   Channel& add(ipc::ChannelName name, ChannelId id);
   std::size_t& population(ipc::ChannelName name) { return ipc::was_accepted(name) ? accepted_ : opened_; }
+  void fail(Channel& channel, Errc cause);
+  void refuse(Channel& channel);
+  void reweigh(Channel& channel);
   void note_route(Channel& channel);
   void unbind(Channel& channel);
   void release(Channel& channel);
@@ -77,7 +93,7 @@ class PortChannels {
   dataplane::PortId port_;
   ipc::Outbox& events_;
   PortTransfers& transfers_;
-  Counter& count_;
+  Meter meter_;
 
   absl::node_hash_map<ipc::ChannelName, Channel> by_name_;
   absl::flat_hash_map<ChannelId, Channel*> by_id_;
@@ -85,6 +101,7 @@ class PortChannels {
   std::size_t opened_ = 0;
   std::size_t accepted_ = 0;
   std::size_t queued_bytes_ = 0;  // unacknowledged and unreported, over all channels
+  std::size_t queue_footprint_ = 0;
   std::uint32_t next_serial_ = 0;
 };
 

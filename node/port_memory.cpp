@@ -39,12 +39,14 @@ std::size_t PortMemory::deliver(ChannelId channel, Bytes bytes) {
 }
 
 Sink PortMemory::open_sink(ChannelId channel, Buffer buffer, Cookie cookie) {
+  meter_.received(buffer.size());
   const SinkId sink = engine_.open_sink(channel, {buffer.data(), buffer.size()}, cookie);
   return {SinkId{raw(sink) | rma::executor_cookie}, buffer.size()};
 }
 
 PushId PortMemory::push(ChannelId channel, SinkId sink, std::uint64_t offset, ConstBuffer bytes,
                         Cookie cookie) {
+  meter_.sent(bytes.size());
   return engine_.push(channel, sink, offset, {bytes.data(), bytes.size()}, cookie);
 }
 

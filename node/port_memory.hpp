@@ -10,8 +10,8 @@ namespace sluice::node {
 // Requests for any other key go on to the client.
 class PortMemory final : private Carrier {
  public:
-  PortMemory(dataplane::Engine& engine, PortChannels& channels, PortTransfers& transfers)
-      : engine_(engine), channels_(channels), transfers_(transfers) {}
+  PortMemory(dataplane::Engine& engine, PortChannels& channels, PortTransfers& transfers, Meter meter)
+      : engine_(engine), channels_(channels), transfers_(transfers), meter_(meter) {}
 
   // The client's commands.
   [[nodiscard]] Offence expose(const ipc::command::Expose& command);
@@ -24,6 +24,10 @@ class PortMemory final : private Carrier {
   // Whether a cookie, or the name that a peer gives a sink, is the daemon's own and not the client's.
   static bool owns(std::uint64_t name) { return (name & rma::executor_cookie) != 0; }
   static SinkId engine_id(SinkId name) { return SinkId{raw(name) & ~rma::executor_cookie}; }
+
+  // In port_image.cpp. The channels and regions must have been restored first.
+  void save(PortImage& image) const;
+  void restore(const PortImage& image);
 
  private:
   std::byte* reserve(ChannelId channel, std::size_t size) override {
@@ -39,6 +43,7 @@ class PortMemory final : private Carrier {
   dataplane::Engine& engine_;
   PortChannels& channels_;
   PortTransfers& transfers_;
+  Meter meter_;
   absl::flat_hash_map<Key, ipc::command::Expose> exposed_;
   rma::Regions regions_;
   rma::Executor executor_{regions_, *this};

@@ -4,8 +4,9 @@ namespace sluice::node {
 
 using Direction = ipc::command::Transfer::Direction;
 
-PortTransfers::PortTransfers(dataplane::Engine& engine, ipc::Outbox& events, MutableBytes staging)
-    : engine_(engine), events_(events) {
+PortTransfers::PortTransfers(dataplane::Engine& engine, ipc::Outbox& events, MutableBytes staging,
+                             Meter meter)
+    : engine_(engine), events_(events), meter_(meter) {
   add_region(ipc::RegionId{}, staging);
 }
 
@@ -20,10 +21,9 @@ Offence PortTransfers::remove_region(ipc::RegionId region) {
 }
 
 MutableBytes PortTransfers::hold(ipc::RegionId region, std::uint64_t offset, std::uint64_t size) {
-  const auto found = regions_.find(region);
-  const MutableBytes bytes = found == regions_.end() ? MutableBytes() : found->second.bytes;
+  const MutableBytes bytes = bytes_in(region);
   if (size == 0 || offset > bytes.size() || size > bytes.size() - offset) return {};
-  ++found->second.users;
+  ++regions_[region].users;
   return bytes.subspan(offset, size);
 }
 
@@ -42,14 +42,13 @@ Offence PortTransfers::start(const ipc::command::Transfer& command, ChannelId ch
   }
 
   const Cookie cookie{raw(command.name)};
-  Transfer transfer{channel, command.region};
+  Transfer transfer{.channel = channel, .region = command.region, .size = command.size};
   if (command.direction == Direction::sink) {
     transfer.sink = engine_.open_sink(channel, bytes, cookie);
   } else {
     transfer.push = engine_.push(channel, command.peer_sink, command.peer_offset, bytes, cookie);
   }
   transfers_.emplace(command.name, transfer);
-
   ++count_by_channel_[channel];
   return nullptr;
 }
@@ -64,6 +63,11 @@ void PortTransfers::stop(ipc::TransferName name) {
 
 void PortTransfers::complete(ipc::TransferName name) {
   if (const auto entry = transfers_.find(name); entry != transfers_.end()) finish(entry, true);
+}
+
+MutableBytes PortTransfers::bytes_in(ipc::RegionId region) const {
+  const auto found = regions_.find(region);
+  return found == regions_.end() ? MutableBytes() : found->second.bytes;
 }
 
 SinkId PortTransfers::find_sink(ipc::TransferName name) const {
@@ -81,6 +85,8 @@ void PortTransfers::halt(const Transfer& transfer) {
 
 void PortTransfers::finish(Transfers::iterator entry, bool whole) {
   events_.post(ipc::event::Done{entry->first, whole ? 1U : 0U});
+  if (whole)
+    entry->second.sink != SinkId{} ? meter_.received(entry->second.size) : meter_.sent(entry->second.size);
   let_go(entry->second.region);
   if (--count_by_channel_[entry->second.channel] == 0) count_by_channel_.erase(entry->second.channel);
   transfers_.erase(entry);

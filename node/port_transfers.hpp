@@ -8,8 +8,11 @@
 #include "dataplane/engine.hpp"
 #include "ipc/daemon_protocol.hpp"
 #include "ipc/outbox.hpp"
+#include "node/usage.hpp"
 
 namespace sluice::node {
+
+struct PortImage;
 
 // What a client did wrong, as a literal; null if nothing.
 using Offence = const char*;
@@ -17,7 +20,7 @@ using Offence = const char*;
 // Each transfer that starts ends in exactly one Done event, after which its memory is not touched.
 class PortTransfers {
  public:
-  PortTransfers(dataplane::Engine& engine, ipc::Outbox& events, MutableBytes staging);
+  PortTransfers(dataplane::Engine& engine, ipc::Outbox& events, MutableBytes staging, Meter meter);
 
   void add_region(ipc::RegionId region, MutableBytes bytes);
   [[nodiscard]] Offence remove_region(ipc::RegionId region);
@@ -35,8 +38,16 @@ class PortTransfers {
   void stop_all(ChannelId channel) { end_all(channel, true); }
   void forget_all(ChannelId channel) { end_all(channel, false); }
 
+  // Empty if there is no such region.
+  [[nodiscard]] MutableBytes bytes_in(ipc::RegionId region) const;
   // Zero if the client has no such sink.
   [[nodiscard]] SinkId find_sink(ipc::TransferName name) const;
+
+  [[nodiscard]] std::size_t count() const { return transfers_.size(); }
+
+  // In port_image.cpp. The regions must have been added first.
+  void save(PortImage& image) const;
+  void restore(const PortImage& image);
 
  private:
   struct Region {
@@ -50,6 +61,7 @@ class PortTransfers {
     ipc::RegionId region{};
     SinkId sink{};
     PushId push{};
+    std::uint64_t size = 0;
   };
   using Transfers = absl::flat_hash_map<ipc::TransferName, Transfer>;
 
@@ -59,6 +71,7 @@ class PortTransfers {
 
   dataplane::Engine& engine_;
   ipc::Outbox& events_;
+  Meter meter_;
   absl::flat_hash_map<ipc::RegionId, Region> regions_;
   Transfers transfers_;
   absl::flat_hash_map<ChannelId, std::uint32_t> count_by_channel_;  // spares most closes a search

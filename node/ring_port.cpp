@@ -11,6 +11,10 @@ namespace segment = ipc::client_segment;
 // How much of its ring a client is served before the next has its turn.
 constexpr std::size_t turn_bytes = 64 << 10;
 
+// What each takes of the daemon's memory, roughly.
+constexpr std::size_t bytes_per_transfer = 256;
+constexpr std::size_t bytes_per_held_event = 96;
+
 // As good as for ever, and safe to add to the time.
 constexpr Duration longest_patience = std::chrono::years(100);
 
@@ -21,16 +25,17 @@ std::string_view view(const ipc::Text& text) {
 }  // namespace
 
 RingPort::RingPort(dataplane::Engine& engine, const order::Attach& client, Mailbox<Report>& reports,
-                   std::vector<RingPort*>& stirred)
+                   std::vector<RingPort*>& stirred, std::optional<dataplane::PortId> inherited)
     : engine_(engine),
       client_(client),
       reports_(reports),
       stirred_(stirred),
-      port_(engine.attach(client.endpoint, client.secret, *this)),
+      port_(inherited ? *inherited : engine.attach(client.endpoint, client.secret, *this)),
       commands_(client.segment + segment::commands, segment::ring),
       events_(client.segment + segment::events, segment::ring),
-      transfers_(engine, events_, {client.segment + segment::staging, segment::size - segment::staging}),
-      channels_(engine, port_, events_, transfers_, client.usage->channels) {}
+      transfers_(engine, events_, {client.segment + segment::staging, segment::size - segment::staging},
+                 meter_),
+      channels_(engine, port_, events_, transfers_, meter_) {}
 
 std::size_t RingPort::serve() {
   const std::size_t commands = read_commands(turn_bytes);
@@ -50,6 +55,8 @@ std::size_t RingPort::settle() {
   const bool events_due = events_.take_doorbell();
   if (std::exchange(doorbell_due_, false) || events_due) client_.doorbell->ring_doorbell();
 
+  charge_.set(channels_.footprint() + transfers_.count() * bytes_per_transfer +
+              events_.held() * bytes_per_held_event);
   if (commands_.corrupt() || events_.corrupt()) offence_ = "corrupted its rings";
   if (events_.held() > ipc::client_limit::held_events) offence_ = "left too many events unread";
   return work;
@@ -59,12 +66,14 @@ bool RingPort::prepare_sleep() {
   return events_.prepare_sleep() && commands_.request_wake() && !read_open_batch();
 }
 
-void RingPort::detach() {
+Charge RingPort::detach() {
   // A ring's worth and no more, since the client may yet be alive and writing.
   read_commands(segment::ring.capacity);
   read_open_batch();
   channels_.close_unfinished();
   engine_.detach(port_, left_ ? Errc::peer_closed : Errc::peer_died);
+  charge_.set(channels_.queue_footprint());
+  return std::move(charge_);
 }
 
 std::size_t RingPort::read_commands(std::size_t budget_bytes) {
@@ -202,6 +211,7 @@ void RingPort::accepted(ChannelId channel, EndpointId peer) {
 std::size_t RingPort::deliver(ChannelId channel, Bytes bytes) {
   stir();
   const std::size_t taken = memory_.deliver(channel, bytes);
+  meter_.received(taken);
   refused_delivery_ |= taken != bytes.size();
   return taken;
 }

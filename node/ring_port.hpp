@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "node/mailbox.hpp"
@@ -15,11 +16,13 @@ namespace sluice::node {
 // Every command is carried out when it is read, so the command ring never waits on a peer.
 class RingPort final : public ChannelListener {
  public:
-  // The port adds itself to `stirred` when the engine has left it something to `settle`.
+  // The port adds itself to `stirred` when the engine has left it something to `settle`. One that is
+  // given an `inherited` port must be restored, and so must the engine.
   RingPort(dataplane::Engine& engine, const order::Attach& client, Mailbox<Report>& reports,
-           std::vector<RingPort*>& stirred);
+           std::vector<RingPort*>& stirred, std::optional<dataplane::PortId> inherited = {});
 
   [[nodiscard]] const order::Attach& client() const { return client_; }
+  [[nodiscard]] dataplane::PortId id() const { return port_; }
   [[nodiscard]] Locator locator() const { return engine_.locator(port_); }
   void add_region(ipc::RegionId region, MutableBytes bytes) { transfers_.add_region(region, bytes); }
 
@@ -40,8 +43,15 @@ class RingPort final : public ChannelListener {
   [[nodiscard]] bool over() const { return left_ || offence_ != nullptr; }
   [[nodiscard]] Offence offence() const { return offence_; }
 
-  // Takes what an honest client has committed, and leaves the engine. The last call.
-  void detach();
+  // Takes what an honest client has committed, and leaves the engine. The last call. Returns the charge for
+  // what the engine has yet to deliver.
+  Charge detach();
+
+  // In port_image.cpp. Save only one that has just settled. Restoring writes nothing that the client sees.
+  [[nodiscard]] PortImage save() const;
+  void restore(const PortImage& image);
+  [[nodiscard]] MutableBytes bytes_in(ipc::RegionId region) const { return transfers_.bytes_in(region); }
+  [[nodiscard]] bool is_bound(ChannelId channel) const { return channels_.is_bound(channel); }
 
  private:
   void accepted(ChannelId channel, EndpointId peer) override;
@@ -78,12 +88,14 @@ class RingPort final : public ChannelListener {
   Mailbox<Report>& reports_;
   std::vector<RingPort*>& stirred_;
   dataplane::PortId port_;
+  Meter meter_{*client_.usage, *client_.user};
+  Charge charge_{*client_.user};
 
   ipc::RingReader commands_;
   ipc::Outbox events_;
   PortTransfers transfers_;
   PortChannels channels_;
-  PortMemory memory_{engine_, channels_, transfers_};
+  PortMemory memory_{engine_, channels_, transfers_, meter_};
 
   std::uint32_t commands_read_ = 0;
   std::size_t batch_read_ = 0;  // how much of the next command `read_open_batch` has carried out

@@ -13,9 +13,13 @@ void Roster::attach(const order::Attach& order) {
     reports_.post(report::Detached{order.client, "could not be watched; raise fs.epoll.max_user_watches"});
     return;
   }
-  seat_of_.emplace(order.client, seats_.size());
-  seats_.push_back({std::make_unique<RingPort>(engine_, order, reports_, stirred_)});
-  reports_.post(report::Attached{order.client, seats_.back().port->locator()});
+  const RingPort& port = add_seat(std::make_unique<RingPort>(engine_, order, reports_, stirred_));
+  reports_.post(report::Attached{order.client, port.locator()});
+}
+
+RingPort& Roster::add_seat(std::unique_ptr<RingPort> port) {
+  seat_of_.emplace(port->client().client, seats_.size());
+  return *seats_.emplace_back(Seat{std::move(port)}).port;
 }
 
 void Roster::share(const order::Share& order) {
@@ -32,7 +36,8 @@ void Roster::detach(ClientId client) {
   swap_seats(seat->second, seats_.size() - 1);
 
   RingPort& port = *seats_.back().port;
-  port.detach();
+  if (Charge charge = port.detach(); engine_.lingers(port.id()))
+    departed_.push_back({port.id(), std::move(charge)});
   doorbells_.remove(port.client().doorbell->descriptor());
   reports_.post(report::Detached{client, port.offence()});
   std::erase(stirred_, &port);
@@ -56,6 +61,7 @@ void Roster::answer_doorbell(ClientId client) {
 
 std::size_t Roster::serve() {
   ++pass_;
+  if (!departed_.empty()) release_departed(1);
   std::size_t work = 0;
   for (std::size_t index = busy_; index-- > 0;) {
     work += serve(seats_[index]);
@@ -100,7 +106,26 @@ std::size_t Roster::settle() {
   return work;
 }
 
+std::size_t Roster::settle_all() {
+  std::size_t work = settle();
+  for (const Seat& seat : seats_) {
+    work += seat.port->settle();
+    if (seat.port->over()) over_.push_back(seat.port->client().client);
+  }
+  work += over_.size();
+  detach_those_over();
+  return work;
+}
+
+void Roster::release_departed(std::size_t most) {
+  for (; most != 0; --most) {
+    if (engine_.lingers(departed_.front().port)) departed_.push_back(std::move(departed_.front()));
+    departed_.pop_front();
+  }
+}
+
 bool Roster::prepare_sleep() {
+  release_departed(departed_.size());
   for (std::size_t index = 0; index < seats_.size(); ++index) {
     if (!seats_[index].port->prepare_sleep()) {
       promote(index);

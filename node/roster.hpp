@@ -5,10 +5,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <vector>
 
 #include "ipc/watcher.hpp"
+#include "node/port_image.hpp"
 #include "node/ring_port.hpp"
 
 namespace sluice::node {
@@ -40,7 +42,19 @@ class Roster {
   // False if any client has work now.
   [[nodiscard]] bool prepare_sleep();
 
+  // Settles every client, and detaches those that are over. Once that finds no work, they can be saved.
+  std::size_t settle_all();
+  [[nodiscard]] std::vector<PortImage> save() const;
+  // The engine too. Throws Error.
+  void restore(const PollerImage& image, const Tenants& tenants, Instant now);
+
  private:
+  // A client that has gone counts against its user until what it sent has been delivered.
+  struct Departed {
+    dataplane::PortId port{};
+    Charge charge;
+  };
+
   struct Seat {
     std::unique_ptr<RingPort> port;
     std::uint64_t last_work = 0;  // the pass
@@ -51,6 +65,8 @@ class Roster {
   void promote(std::size_t index);
   void swap_seats(std::size_t first, std::size_t second);
   void detach_those_over();
+  RingPort& add_seat(std::unique_ptr<RingPort> port);
+  void release_departed(std::size_t most);
 
   dataplane::Engine& engine_;
   Mailbox<Report>& reports_;
@@ -63,6 +79,7 @@ class Roster {
   absl::flat_hash_map<ClientId, std::size_t> seat_of_;
   std::vector<RingPort*> stirred_;
   std::vector<ClientId> over_;
+  std::deque<Departed> departed_;
   bool news_ = false;
 };
 

@@ -12,6 +12,12 @@ namespace sluice::node {
 
 class Sieve {
  public:
+  Sieve() = default;
+  // One that stood where these two say.
+  Sieve(std::size_t passing, Bytes partial) : passing_(passing), partial_(partial.begin(), partial.end()) {}
+  [[nodiscard]] std::size_t passing() const { return passing_; }
+  [[nodiscard]] Bytes partial() const { return partial_; }
+
   // `claim(header, body)` says whether the daemon wants a request, and `serve` then gets it. All else goes
   // in order to `pass(bytes)`, which takes up to max_record_size whole, or refuses. Returns the bytes taken.
   template <class Claim, class Serve, class Pass>

@@ -8,6 +8,9 @@ namespace {
 // Twice what an origin that keeps to its window can be owed.
 constexpr std::size_t max_unsent_answers = 2 * (window::result_bytes + window::requests * 16);
 
+// Over all channels, so that many peers that read nothing cannot add up to the whole host's memory.
+constexpr std::size_t max_unsent_in_all = 256 << 20;
+
 // For one bulk put, where the route's sinks are small.
 constexpr std::uint32_t max_open_sinks = 64;
 
@@ -39,7 +42,8 @@ void Executor::answer(ChannelId channel, std::size_t size, Write write) {
   }
   Backlog& answers = visitors_[channel].answers;
   write(answers.append(size));
-  overflowed_ |= answers.size() > max_unsent_answers;
+  unsent_ += size;
+  overflowed_ |= answers.size() > max_unsent_answers || unsent_ > max_unsent_in_all;
   stall(channel);
 }
 
@@ -236,6 +240,7 @@ void Executor::forget(ChannelId channel) {
     jobs_.erase(id);
   }
   if (visitor->second.stalled) std::erase(stalled_, channel);
+  unsent_ -= visitor->second.answers.size();
   visitors_.erase(visitor);
 }
 
@@ -259,7 +264,9 @@ std::size_t Executor::retry() {
   std::size_t work = 0;
   std::erase_if(stalled_, [&](ChannelId channel) {
     Visitor& visitor = visitors_.at(channel);
+    unsent_ -= visitor.answers.size();
     work += visitor.answers.send(carrier_, channel) ? 1 : 0;
+    unsent_ += visitor.answers.size();
     bool starved = false;
     for (const JobId id : visitor.jobs) {
       if (starved || jobs_[id].unasked == 0 || jobs_[id].open_sinks != 0) continue;

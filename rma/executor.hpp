@@ -16,6 +16,8 @@ namespace sluice::rma {
 
 using Regions = absl::flat_hash_map<Key, Exposure>;
 
+struct ExecutorImage;
+
 // Its state is plain data that names memory by key and offset.
 class Executor {
  public:
@@ -42,6 +44,10 @@ class Executor {
   [[nodiscard]] bool stalled() const { return !stalled_.empty(); }
   // Whether a tally has counted since the last call.
   [[nodiscard]] bool take_news() { return std::exchange(news_, false); }
+
+  // For a takeover. The regions must have been restored first. Throws Error if the image is damaged.
+  [[nodiscard]] ExecutorImage save() const;
+  void restore(const ExecutorImage& image);
 
  private:
   enum class JobId : std::uint64_t {};
@@ -97,6 +103,7 @@ class Executor {
   SlotTable<JobId, Job> jobs_;
   absl::flat_hash_map<ChannelId, Visitor> visitors_;
   std::vector<ChannelId> stalled_;
+  std::size_t unsent_ = 0;   // bytes of answers
   bool overflowed_ = false;  // the channel being served has not read its answers
   bool news_ = false;
 };

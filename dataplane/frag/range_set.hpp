@@ -24,6 +24,13 @@ class RangeSet {
     }
   }
 
+  // `visit(begin, end)`, in order. The first begins at zero, and may be empty.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    visit(0, floor_);
+    for (const Range& island : islands_) visit(island.begin, island.end);
+  }
+
  private:
   static constexpr std::size_t max_islands = 2048;
 

@@ -30,6 +30,20 @@ class Reassembly {
 
   [[nodiscard]] bool empty() const { return present_.floor() == consumed_ && present_.islands() == 0; }
 
+  // `visit(offset, bytes)`, for all that it holds, in order.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    present_.for_each([&](std::uint64_t begin, std::uint64_t end) {
+      for (std::uint64_t offset = std::max(begin, consumed_); offset < end;) {
+        const Block& block = *blocks_[offset / Block::capacity - consumed_ / Block::capacity];
+        const std::size_t skip = offset % Block::capacity;
+        const std::size_t size = std::min(end - offset, Block::capacity - skip);
+        visit(offset, Bytes(block.bytes).subspan(skip, size));
+        offset += size;
+      }
+    });
+  }
+
  private:
   void drop_front();
 

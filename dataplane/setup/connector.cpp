@@ -11,8 +11,6 @@ constexpr std::size_t max_peerings = 1 << 18;
 
 // A flood of Hellos pushes out only those that have proved nothing, and an honest one needs a round trip.
 constexpr std::size_t max_strangers = 1 << 14;
-// How long a Hello is remembered if nothing follows it.
-constexpr Duration unconfirmed_lifetime = std::chrono::seconds(2);
 
 }  // namespace
 

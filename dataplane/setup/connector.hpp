@@ -31,7 +31,13 @@ class Connector {
     return std::min(attempt_timers_.next(), peering_timers_.next());
   }
 
+  void save(HandshakerImage& image) const;
+  void restore(const HandshakerImage& image, Instant now);
+
  private:
+  // How long a Hello is remembered if nothing follows it.
+  static constexpr Duration unconfirmed_lifetime = std::chrono::seconds(2);
+
   // What we know of a peer, whoever spoke first.
   struct Peering {
     Incarnation peer{};

@@ -26,6 +26,9 @@ class NameService {
   void expire(Instant now);
   [[nodiscard]] Instant next_deadline() const { return timers_.next(); }
 
+  void save(HandshakerImage& image) const;
+  void restore(const HandshakerImage& image, std::size_t engines, Instant now);
+
  private:
   enum class SearchId : std::uint64_t {};  // also the nonce
 

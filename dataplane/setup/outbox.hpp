@@ -11,9 +11,16 @@
 
 namespace sluice::dataplane {
 
+struct HandshakerImage;
+
 // When to ask again, and when to give up. Only the intervals count, so our own pause does not.
 class Retry {
  public:
+  Retry() = default;
+  explicit Retry(Duration waited) : waited_(waited) {}
+
+  [[nodiscard]] Duration waited() const { return waited_; }
+
   // Returns the wait before the next try.
   Duration next() {
     const Duration wait = std::clamp(waited_ / 2, first, longest);

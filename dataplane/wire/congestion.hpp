@@ -30,6 +30,7 @@ class CongestionWindow {
   CongestionWindow(std::uint32_t frame_size, std::uint32_t receive_bytes);
 
   [[nodiscard]] std::uint32_t bytes() const { return window_; }
+  [[nodiscard]] std::uint32_t receive_bytes() const { return receive_bytes_; }
   [[nodiscard]] std::uint32_t in_flight() const { return in_flight_; }
   [[nodiscard]] bool open() const { return in_flight_ < window_; }
   // A few small records may pass when bulk has used the window up.

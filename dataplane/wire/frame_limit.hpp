@@ -14,6 +14,7 @@ class FrameLimit {
   explicit FrameLimit(std::uint16_t agreed) : agreed_(agreed), bytes_(agreed) {}
 
   [[nodiscard]] std::uint32_t bytes() const { return bytes_; }
+  [[nodiscard]] std::uint16_t agreed() const { return agreed_; }
 
   void acknowledged(std::uint32_t frame_bytes) {
     if (frame_bytes >= suspect_) forgive();

@@ -16,6 +16,9 @@ class ReceivedFrames {
   // One past the largest number accepted.
   [[nodiscard]] std::uint64_t end() const { return end_; }
 
+  // For one that is new: everything below `end` is too old to tell.
+  void resume(std::uint64_t end) { end_ = horizon_ = end; }
+
   [[nodiscard]] bool is_new(std::uint64_t number) const { return number >= end_ || fills_gap(number); }
 
   // The number must be new. Returns whether it came in order.

@@ -68,6 +68,43 @@ TEST(Users, LimitsRefuseOneUserByNameAndLeaveOthersAlone) {
   EXPECT_NO_THROW(second.emplace(daemon));
 }
 
+TEST(Users, ChannelPastTheBufferLimitFailsAndLeavingDoesNotEvadeIt) {
+  SLUICE_REQUIRE_ROOT();
+  const Daemon daemon({"--user-buffers", "2MiB"});
+  const Daemon far;
+  Probe receiver(far);
+  far.process().signal(SIGSTOP);
+  {
+    Probe hoarder(daemon);
+    std::vector<ChannelId> channels(8);
+    for (ChannelId& channel : channels) channel = hoarder->open(receiver->locator());
+    ASSERT_TRUE(drive({&hoarder}, [&] {
+      for (const ChannelId channel : channels) {
+        if (hoarder.channels[channel].end == Errc::ok) hoarder.send_up_to(channel, 400'000);
+      }
+      return hoarder.ended != 0;
+    }));
+    for (const auto& [id, channel] : hoarder.channels)
+      EXPECT_THAT(channel.end, testing::AnyOf(Errc::ok, Errc::limit_exceeded));
+  }
+  Probe again(daemon);
+  const ChannelId late = again->open(receiver->locator());
+  ASSERT_TRUE(drive({&again}, [&] {
+    if (again.ended == 0) again.send_up_to(late, 400'000);
+    return again.ended != 0;
+  }));
+  EXPECT_EQ(again.channels[late].end, Errc::limit_exceeded);
+  EXPECT_TRUE(run_as(daemon, nobody, nobody, [&] { expect_service(daemon); }).ok());
+
+  far.process().signal(SIGCONT);
+  EXPECT_TRUE(eventually([&] {
+    while (receiver->poll() != 0) {
+    }
+    return daemon.metric("sluice_user_buffered_bytes") == 0;
+  }));
+  expect_service(daemon);
+}
+
 TEST(Users, CrowdOfSilentCallersPushesOutOnlyItsOwn) {
   SLUICE_REQUIRE_ROOT();
   const Daemon daemon;

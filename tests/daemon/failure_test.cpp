@@ -53,6 +53,31 @@ TEST(Failure, ClientKilledAtAnyPointLeavesNothingBehind) {
   EXPECT_EQ(near.metric("sluice_evictions_total"), 0);
 }
 
+TEST(Failure, WrongAddressForAnEngineFailsOnlyTheClientThatHoldsIt) {
+  const Daemon near({"--timeout", "1"});
+  const Daemon bystander;
+  for (const std::uint16_t wrong_port : {free_port(), bystander.port()}) {
+    const Daemon far;
+    Probe misled(near);
+    Probe honest(near);
+    Probe target(far);
+    Locator wrong = target->locator();
+    wrong.port = wrong_port;
+    bystander.process().signal(SIGSTOP);  // so that its answer comes while both are waiting
+    misled.send(misled->open(wrong), 1);
+    misled->poll();
+    ASSERT_TRUE(settles_at(near, "sluice_channels", 1));
+    const ChannelId out = honest->open(target->locator());
+    honest.send(out, 1);
+    honest->poll();
+    ASSERT_TRUE(eventually([&] { return near.metric("sluice_channels") == 2; }));
+    bystander.process().signal(SIGCONT);
+    ASSERT_TRUE(drive({&misled, &honest, &target},
+                      [&] { return honest.ended != 0 || target.received + misled.ended == 2; }));
+    EXPECT_EQ(honest.channels[out].end, Errc::ok);
+  }
+}
+
 TEST(Failure, StoppedClientOutlastsTheTimeoutAndThenGetsEverything) {
   const Daemon near({"--timeout", "1"});
   const Daemon far({"--timeout", "1"});

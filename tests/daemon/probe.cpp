@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 #include <poll.h>
+#include <sys/xattr.h>
 
 #include <filesystem>
 
@@ -126,13 +127,15 @@ std::string proc_path(const Daemon& daemon, std::string_view name) {
   return fmt::format("/proc/{}/{}", daemon.process().pid(), name);
 }
 
-// Less pipes: no client has one, and a rail opens its own at the first bulk.
+// Less pipes and UDP sockets: no client has one, and a rail opens its few as it first needs them.
 std::ptrdiff_t count_descriptors(const Daemon& daemon) {
-  return std::count_if(std::filesystem::directory_iterator(proc_path(daemon, "fd")), {},
-                       [](const auto& entry) {
-                         std::error_code closed_since;
-                         return !entry.is_fifo(closed_since);
-                       });
+  return std::count_if(
+      std::filesystem::directory_iterator(proc_path(daemon, "fd")), {}, [](const auto& entry) {
+        std::error_code closed_since;
+        std::array<char, 32> protocol{};
+        getxattr(entry.path().c_str(), "system.sockprotoname", protocol.data(), protocol.size() - 1);
+        return !entry.is_fifo(closed_since) && std::string_view(protocol.data()) != "UDP";
+      });
 }
 
 long anonymous_kib(const Daemon& daemon) {

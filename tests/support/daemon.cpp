@@ -79,15 +79,39 @@ std::optional<double> find_metric(std::string_view metrics, std::string_view nam
 }
 
 Daemon::Daemon(const Command& arguments, const Launch& launch)
-    : host_(launch.host),
+    : launch_(launch),
       socket_(value_of("--socket", arguments).value_or(directory_ / "sluiced.sock")),
-      port_(choose_port(arguments, host_)),
+      port_(choose_port(arguments, launch.host)),
       metrics_port_(free_port()),
-      process_(command_line(arguments), launch) {
-  if (!eventually([&] { return !process_.running() || scrape(metrics_port_, host_); }) ||
-      !process_.running()) {
-    fail(Errc::daemon_lost, "sluiced did not become ready: {}{}", process_.out(), process_.err());
+      command_(command_line(arguments)),
+      process_(std::make_unique<Process>(command_, launch)) {
+  await_ready();
+}
+
+void Daemon::await_ready() const {
+  if (!eventually([&] { return !process_->running() || scrape(metrics_port_, launch_.host); }) ||
+      !process_->running()) {
+    fail(Errc::daemon_lost, "sluiced did not become ready: {}{}", process_->out(), process_->err());
   }
+}
+
+Command Daemon::successor(const Command& more) const {
+  Command command = command_;
+  command.insert(command.end(), more.begin(), more.end());
+  command.emplace_back("--takeover");
+  return command;
+}
+
+double Daemon::take_over(const Command& more) {
+  constexpr std::string_view said = "with a pause of ";
+  auto next = std::make_unique<Process>(successor(more), launch_);
+  if (!next->wait_for_output(said) || !process_->wait().ok()) {
+    fail(Errc::daemon_lost, "the takeover failed: {}and before it: {}", next->err(), process_->err());
+  }
+  process_ = std::move(next);
+  await_ready();
+  const std::string log = process_->err();
+  return std::stod(log.substr(log.find(said) + said.size()));
 }
 
 Command Daemon::command_line(const Command& arguments) const {
@@ -103,8 +127,8 @@ Command Daemon::command_line(const Command& arguments) const {
 }
 
 std::string Daemon::metrics() const {
-  if (auto text = scrape(metrics_port_, host_)) return *text;
-  fail(Errc::daemon_lost, "sluiced does not answer on /metrics: {}", process_.err());
+  if (auto text = scrape(metrics_port_, launch_.host)) return *text;
+  fail(Errc::daemon_lost, "sluiced does not answer on /metrics: {}", process_->err());
 }
 
 double Daemon::metric(std::string_view name) const {

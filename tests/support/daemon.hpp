@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -35,23 +36,32 @@ class Daemon {
   [[nodiscard]] const std::string& socket() const { return socket_; }
   [[nodiscard]] std::uint16_t port() const { return port_; }
   [[nodiscard]] std::uint16_t metrics_port() const { return metrics_port_; }
-  [[nodiscard]] const Process& process() const { return process_; }
+  [[nodiscard]] const Process& process() const { return *process_; }
   // For a child that is to attach.
-  [[nodiscard]] Launch client() const { return {.environment{{"SLUICE_SOCKET", socket_}}, .host = host_}; }
+  [[nodiscard]] Launch client() const {
+    return {.environment{{"SLUICE_SOCKET", socket_}}, .host = launch_.host};
+  }
+
+  // The command that started it, with `more` and --takeover.
+  [[nodiscard]] Command successor(const Command& more = {}) const;
+  // Runs that, and throws unless this daemon exits well. Returns the pause in milliseconds.
+  double take_over(const Command& more = {});
 
   // Both throw if the daemon does not answer, and the second if it has no such metric.
   [[nodiscard]] std::string metrics() const;
   [[nodiscard]] double metric(std::string_view name) const;
 
  private:
+  void await_ready() const;
   [[nodiscard]] Command command_line(const Command& arguments) const;
 
   TempDir directory_;
-  const Host* host_;
+  Launch launch_;
   std::string socket_;
   std::uint16_t port_;
   std::uint16_t metrics_port_;
-  Process process_;
+  Command command_;
+  std::unique_ptr<Process> process_;
 };
 
 }  // namespace sluice::test

@@ -42,6 +42,10 @@ void run(int argc, char** argv) {
       ->type_name("FILE");
   bool check = false;
   app.add_flag("--check", check, "Check the settings and exit, without opening a device");
+  mgmt::Start start;
+  app.add_flag("--takeover", start.takeover,
+               "Inherit the clients and connections of the running daemon, which exits");
+  app.add_flag("--background", start.background, "Return once the daemon serves, and leave it running");
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -56,7 +60,7 @@ void run(int argc, char** argv) {
     fmt::print("{}: the settings are valid\n", file.value_or("sluiced"));
     return;
   }
-  mgmt::run_daemon(settings);
+  mgmt::run_daemon(settings, start);
 }
 
 }  // namespace
