@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 #include <random>
+#include <sstream>
 
 #include "sluice/sluice.hpp"
 #include "tests/support/support.hpp"
@@ -99,6 +100,18 @@ TEST(Perf, RefusesNonsenseInOneLineThatNamesIt) {
       rate("--seconds", "-1"),
       rate("--seconds", "nan"),
       rate("--seconds", "inf"),
+      rate("--size", "8,"),
+      rate("--size", "1M..8"),
+      rate("--streams", "0"),
+      rate("--load", "fast"),
+      rate("--load", "50%"),
+      rate("--load", "1e300"),
+      rate("--line-rate", "100G"),
+      rate("--min-rate", "nan"),
+      rate("--max-p50", "5"),
+      rate("--max-resent", "-1"),
+      {{"127.0.0.1", "--test", "latency", "--both"}, "--both"},
+      {{"127.0.0.1", "127.0.0.1", "--test", "rate"}, "twice"},
   };
   for (const auto& [arguments, named] : cases) {
     SCOPED_TRACE(testing::PrintToString(arguments));
@@ -252,7 +265,7 @@ TEST_P(PerfPair, VerifiesPutsGetsAndAtomics) {
   EXPECT_GT(result_of(start_client({"--test", "atomic"})).at("latency_p50_us"), 0);
 }
 
-TEST_P(PerfPair, ClientsWaitForALateListenerAndForEachOther) {
+TEST_P(PerfPair, ClientsWaitForALateListenerWhichServesThemAll) {
   const std::array clients{start_client({"--test", "rate"}), start_client({"--test", "bandwidth"}),
                            start_client({"--test", "latency"})};
   std::this_thread::sleep_for(200ms);
@@ -267,7 +280,7 @@ TEST_P(PerfPair, TheListenerOutlivesAClientKilledInMidTest) {
   ASSERT_TRUE(listener.wait_for_output("serving"));
   victim.stop(SIGKILL);
   result_of(start_client({"--test", "rate"}));
-  EXPECT_THAT(listener.out(), HasSubstr("dropped a client"));
+  EXPECT_TRUE(listener.wait_for_output("dropped a client"));
 }
 
 TEST_P(PerfPair, AClientFailsWhenItsListenerStops) {
@@ -279,6 +292,123 @@ TEST_P(PerfPair, AClientFailsWhenItsListenerStops) {
   EXPECT_EQ(outcome.exit_code, 1);
   EXPECT_EQ(outcome.out, "");
   EXPECT_THAT(outcome.err, HasSubstr("the peer closed"));
+}
+
+std::vector<json> results_in(const Outcome& outcome) {
+  std::vector<json> results;
+  std::istringstream lines(outcome.out);
+  for (std::string line; std::getline(lines, line);) results.push_back(json::parse(line));
+  return results;
+}
+
+TEST_P(PerfPair, SweepsSizesWithSeveralStreamsEachWay) {
+  const Process listener = listen();
+  const Outcome outcome =
+      start_client({"--test", "rate", "--size", "8,3K..8K", "--streams", "2", "--both"}).wait();
+  ASSERT_TRUE(outcome.ok()) << outcome << listener.out();
+  std::string rows;
+  double messages = 0;
+  for (const json& result : results_in(outcome)) {
+    rows += result.at("size").dump() + result.at("direction").get<std::string>() + ' ';
+    EXPECT_EQ(result.at("streams"), 2);
+    EXPECT_GT(result.at("cpu_ns_per_byte"), 0);
+    EXPECT_TRUE(result.at("frames") > 0 || GetParam() == Hosting::same_host);
+    messages += result.at("messages").get<double>();
+  }
+  EXPECT_EQ(rows, "8out 8in 3072out 3072in 6144out 6144in 8192out 8192in ");
+  std::istringstream words(listener.stop().out);
+  for (std::string word; words >> word;) {
+    double count = 0;
+    if ((word == "sent" || word == "received") && words >> count) messages -= count;
+  }
+  EXPECT_EQ(messages, 0);
+}
+
+TEST_P(PerfPair, KeepsToTheOfferedLoad) {
+  const Process listener = listen();
+  for (const Command& arguments :
+       std::vector<Command>{{"--test", "latency", "--load", "1K"},
+                            {"--test", "latency", "--size", "50000", "--load", "0.4Gbit"},
+                            {"--test", "rate", "--load", "1K", "--streams", "2"}}) {
+    const json result = result_of(start_client(arguments, "0.1"));
+    EXPECT_EQ(result.at("offered_per_s"), 1000);
+    EXPECT_LE(result.at("messages"), 100);
+  }
+}
+
+class PerfHosts : public testing::Test {
+ protected:
+  Outcome measure(Command arguments) const {
+    arguments.insert(arguments.end(), {loopback(ports_[0]), loopback(ports_[1])});
+    return test::run(perf(arguments), off_);
+  }
+
+  Process listen(std::size_t index, const char* rail) const {
+    return Process(perf({"--listen", "--port", std::to_string(ports_.at(index))}),
+                   {.environment{{"SLUICE_RAILS", rail}}});
+  }
+
+  std::array<std::uint16_t, 2> ports_{test::free_port(), test::free_port()};
+  Launch off_{.environment{{"SLUICE_SAME_HOST", "off"}}};
+};
+
+TEST_F(PerfHosts, TheLossyOneFailsItsThresholdAndTheSumIsRight) {
+  const std::array listeners{listen(0, "udp:lo"), listen(1, "udp:lo,loss=30%")};
+  const Outcome outcome = measure(
+      {"--test", "bandwidth", "--seconds", "0.01", "--max-resent", "15", "--line-rate", "8Gbit", "--json"});
+  EXPECT_EQ(outcome.exit_code, 1);
+  EXPECT_THAT(outcome.err,
+              testing::MatchesRegex("sluice: " + loopback(ports_[1]) + ": [^\n]* --max-resent\n"));
+  const std::vector<json> results = results_in(outcome);
+  ASSERT_EQ(results.size(), 3);
+  EXPECT_EQ(results[0].at("passed"), true);
+  EXPECT_EQ(results[1].at("passed"), false);
+  EXPECT_EQ(results[2].at("messages"),
+            results[0].at("messages").get<int>() + results[1].at("messages").get<int>());
+  EXPECT_DOUBLE_EQ(results[2].at("line_rate_share").get<double>(),
+                   results[2].at("bytes_per_s").get<double>() / 1e9);
+}
+
+TEST_F(PerfHosts, EachThresholdPassesAndFails) {
+  const std::array listeners{listen(0, "udp:lo"), listen(1, "udp:lo")};
+  for (const auto& [flag, easy, hard] : {std::tuple{"--min-rate", "0.01", "1G"},
+                                         {"--min-rate", "1bit", "100Gbit"},
+                                         {"--max-p50", "1e8", "0.001"},
+                                         {"--max-p999", "1e8", "0.001"}}) {
+    EXPECT_EQ(measure({"--test", "latency", "--seconds", "0.01", flag, easy}).exit_code, 0) << flag;
+    EXPECT_THAT(measure({"--test", "latency", "--seconds", "0.01", flag, hard}).err, HasSubstr(flag));
+  }
+  // Loopback has no speed, and what cannot be measured does not pass.
+  EXPECT_THAT(measure({"--test", "rate", "--seconds", "0.01", "--min-rate", "1%"}).err,
+              HasSubstr("--line-rate"));
+}
+
+TEST_F(PerfHosts, OneThatIsAbsentDoesNotHideTheOther) {
+  const Process listener = listen(0, "udp:lo");
+  ASSERT_TRUE(listener.wait_for_output("listening"));
+  off_.environment["SLUICE_TIMEOUT"] = "2";
+  const Outcome outcome =
+      measure({"--test", "rate", "--load", "100", "--seconds", "1.5", "--progress", "--csv"});
+  EXPECT_EQ(outcome.exit_code, 1);
+  EXPECT_THAT(outcome.out,
+              testing::MatchesRegex("test,host,direction,size,[a-z0-9_,]*,passed\nrate," +
+                                    loopback(ports_[0]) + ",out,8,[^\n]*,true\nrate,,out[^\n]*\n"));
+  EXPECT_THAT(outcome.err,
+              testing::AllOf(HasSubstr("1 s  "), HasSubstr("no listener at " + loopback(ports_[1]))));
+}
+
+// With one message in flight, a timer that began at each send would see the stall only once.
+TEST_F(PerfHosts, AStallCountsAgainstEveryMessageThatItHeldUp) {
+  const Process listener = listen(0, "udp:lo");
+  const Process client(perf({loopback(ports_[0]), "--test", "latency", "--load", "1K", "--window", "1",
+                             "--seconds", "0.5", "--json"}),
+                       off_);
+  ASSERT_TRUE(listener.wait_for_output("serving"));
+  std::this_thread::sleep_for(20ms);
+  listener.signal(SIGSTOP);
+  std::this_thread::sleep_for(600ms);
+  listener.signal(SIGCONT);
+  EXPECT_GT(json::parse(client.wait().out).at("latency_p99_us"), 100000);
 }
 
 // One end is played by the test, which misbehaves as a faulty transport would.
@@ -314,6 +444,8 @@ class PerfByHand : public testing::Test {
     const Plan plan = receive<Plan>(plan_tag);
     region_ = endpoint_.expose(bytes_of(exposed_), {.key = Key{plan.seed}});
     send(verdict_tag, {});
+    const Cost cost;
+    send(cost_tag, bytes_of(cost));
     return client;
   }
 

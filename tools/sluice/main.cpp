@@ -1,5 +1,6 @@
 // The command line of `sluice`. Each subcommand is a settings struct and a function, in files of its own.
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
@@ -8,6 +9,7 @@
 #include "core/error.hpp"
 #include "tools/sluice/capture.hpp"
 #include "tools/sluice/doctor/doctor.hpp"
+#include "tools/sluice/meter.hpp"
 #include "tools/sluice/perf/perf.hpp"
 #include "tools/sluice/perf/protocol.hpp"
 #include "tools/sluice/ping.hpp"
@@ -28,8 +30,7 @@ class PlainHelp final : public CLI::Formatter {
   PlainHelp() { column_width(28); }
 
   std::string make_option_opts(const CLI::Option* option) const override {
-    if (option->get_type_size() == 0 || option->get_positional()) return "";
-    return ' ' + (option->get_option_text().empty() ? option->get_type_name() : option->get_option_text());
+    return option->get_type_size() == 0 || option->get_positional() ? "" : ' ' + option->get_option_text();
   }
 };
 
@@ -43,8 +44,9 @@ CLI::Option* add_option(CLI::App& command, const char* flag, const char* value_n
 CLI::Validator within(double least, double most) {
   return {[=](const std::string& text) {
             const double value = std::strtod(text.c_str(), nullptr);
-            return value >= least && value <= most ? ""
-                                                   : fmt::format("give a number from {} to {}", least, most);
+            return !text.empty() && value >= least && value <= most
+                       ? ""
+                       : fmt::format("give a number from {} to {}", least, most);
           },
           ""};
 }
@@ -68,31 +70,61 @@ void add_perf(CLI::App& app) {
   const auto settings = std::make_shared<Settings>();
   perf::ClientSettings& client = settings->client;
 
-  CLI::App& command = *app.add_subcommand("perf", "Measure latency, message rate or bandwidth to a listener");
+  CLI::App& command = *app.add_subcommand("perf", "Measure latency, message rate or bandwidth to listeners");
   CLI::Option* listen = command.add_flag("--listen", settings->listen, "Serve clients until stopped");
-  command.add_option("--port", settings->listener.port, "The UDP port to listen on (7733)")
-      ->check(CLI::Range(1, 65535))
+  add_option(command, "--port", "PORT", settings->listener.port, "With --listen: the UDP port (7733)")
+      ->check(within(1, 65535))
       ->needs(listen);
+  CLI::Option* json =
+      command.add_flag("--json", client.json, "Print each result as a JSON object, on one line");
+  const auto text = [&](const char* flag, const char* name, std::optional<std::string>& value,
+                        const char* help) {
+    const auto keep = [&value](const std::string& given) { value = given; };  // even if it is empty
+    return command.add_option_function<std::string>(flag, keep, help)->option_text(name);
+  };
   for (CLI::Option* option : {
-           command.add_option("host", client.host, "The listener, as HOST[:PORT]"),
-           command.add_option("--test", client.test, perf::test_names),
-           command.add_option("--size", client.size, "Bytes in a message, such as 64K (8; 1M for bandwidth)")
-               ->transform(CLI::AsSizeValue(false).description("")),
-           command
-               .add_option("--window", client.window, "Messages in flight (4 MiB of them, from 2 to 1024)")
-               ->check(CLI::Range(std::uint64_t{1}, perf::max_window).description("")),
-           command.add_option("--seconds", client.seconds, "How long to send (2)"),
+           command.add_option("host", client.hosts,
+                              "The listeners, each as HOST[:PORT], to test all at once"),
+           add_option(command, "--test", "{latency,rate,bandwidth,put,get,atomic}", client.test,
+                      "What to measure"),
+           text("--size", "BYTES", client.sizes,
+                "A size such as 64K, or a sweep such as 8,1K..1M (8; 1M for bandwidth)"),
+           add_option(command, "--window", "N", client.window,
+                      "Messages in flight (4 MiB of them, from 2 to 1024)")
+               ->check(within(1, perf::max_window)),
+           add_option(command, "--seconds", "SECONDS", client.seconds, "How long to send, at each size (2)"),
+           add_option(command, "--streams", "N", client.streams,
+                      "Streams to each host, each with a thread (1)")
+               ->check(within(1, 256)),
+           command.add_flag("--both", client.both, "Send in both directions at once"),
+           text("--load", "RATE", client.load,
+                "Offer each host this much, such as 100K messages a second or 5Gbit"),
            command.add_flag("--verify", client.verify, "Check every byte of every message"),
            command.add_flag("--ordinary-memory", client.ordinary_memory, "Use heap buffers at both ends"),
-           command.add_flag("--json", client.json, "Print one JSON object"),
+           text("--line-rate", "RATE", client.line_rate,
+                "The link's speed, such as 100Gbit (what the device says)"),
+           text("--min-rate", "RATE", client.min_rate,
+                "Fail below this, such as 90%, 20Gbit or 5M messages a second"),
+           add_option(command, "--max-p50", "US", client.max_p50_us, "Fail above this median latency")
+               ->check(within(0, most_count)),
+           add_option(command, "--max-p999", "US", client.max_p999_us, "Fail above this 99.9th percentile")
+               ->check(within(0, most_count)),
+           add_option(command, "--max-resent", "PERCENT", client.max_resent_percent,
+                      "Fail if more of the frames are sent again")
+               ->check(within(0, 100)),
+           command.add_flag("--progress", client.progress,
+                            "Print each second's rate on standard error (at a terminal)"),
+           json,
+           command.add_flag("--csv", client.csv, "Print a header, and each result as a row")->excludes(json),
        }) {
     option->excludes(listen);
   }
   command.callback([settings] {
-    if (settings->listen) return perf::run_listener(settings->listener);
-    if (settings->client.host.empty()) throw CLI::RequiredError("HOST[:PORT] or --listen");
+    if (settings->listen) return perf::run_listener(settings->listener, read_engine);
+    if (settings->client.hosts.empty()) throw CLI::RequiredError("HOST[:PORT] or --listen");
     if (settings->client.test.empty()) throw CLI::RequiredError(fmt::format("--test {}", perf::test_names));
-    perf::run_client(settings->client);
+    if (isatty(STDERR_FILENO) != 0) settings->client.progress = true;
+    perf::run_client(settings->client, read_engine);
   });
 }
 

@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "tools/sluice/perf/histogram.hpp"
 #include "tools/sluice/perf/stop.hpp"
 
 namespace sluice::perf {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr int turns_between_clock_reads = 16;
 constexpr std::uint64_t operations_between_polls = 1024;
@@ -31,42 +28,39 @@ bool holds_count(const Buffer& word, std::uint64_t count) {
 
 }  // namespace
 
-AccessTrial::AccessTrial(Endpoint& endpoint, Peer listener, const Plan& plan)
+AccessTrial::AccessTrial(const Link& link, const Plan& plan)
     : plan_(plan),
-      exchange_(endpoint, listener, plan, plan.window),
-      target_{listener, Key{plan.seed}},
+      exchange_(link, plan, plan.window),
+      target_{link.peer, Key{plan.seed}},
       add_one_(plan.size == sizeof wide_one ? Update{Op::add, Number::u64, bytes_of(wide_one)}
                                             : Update{Op::add, Number::u32, bytes_of(narrow_one)}),
       busy_(plan.window) {}
 
-std::optional<Latency> AccessTrial::run(Deadline end) {
+void AccessTrial::run(Course& course) {
   // A verified put is two round trips.
-  if (plan_.window == 1 && (plan_.access != Access::put || plan_.verify == 0)) return one_at_a_time(end);
-  stream(end);
-  return std::nullopt;
+  plan_.window == 1 && (plan_.access != Access::put || plan_.verify == 0) ? one_at_a_time(course)
+                                                                          : stream(course);
+  finish(course);
 }
 
-Latency AccessTrial::one_at_a_time(Deadline end) {
-  Histogram round_trips;
+void AccessTrial::one_at_a_time(Course& course) {
   Clock::time_point answered = Clock::now();
   do {
     begin();
     while (completed_ != begun_) collect();
     const Clock::time_point asked = std::exchange(answered, Clock::now());
-    round_trips.record(answered - asked);
-  } while (answered < end);
-  const double parts = plan_.access == Access::atomic ? 1 : 2;
-  return {round_trips.percentile(0.5) / parts, round_trips.percentile(0.999) / parts};
+    course.round_trips.record(answered - asked);
+  } while (course.goes_on(answered, completed_));
 }
 
-void AccessTrial::stream(Deadline end) {
+void AccessTrial::stream(Course& course) {
   do {
     for (int turn = 0; turn < turns_between_clock_reads; ++turn) {
       const std::uint64_t limit = begun_ + operations_between_polls;
       while (begun_ < limit && busy_[next_slot_] == 0) begin();
       collect();
     }
-  } while (Clock::now() < end);
+  } while (course.goes_on(Clock::now(), completed_));
   while (completed_ != begun_) collect();
 }
 
@@ -111,26 +105,26 @@ void AccessTrial::collect() {
   });
 }
 
-void AccessTrial::finish(Result& result) {
+void AccessTrial::finish(Course& course) {
   exchange_.post_receive({}, tally_tag, bytes_of(tally_));
   exchange_.send(data_tag, {}, {.immediate = completed_});
   for (bool told = false; !told;) {
     exchange_.poll([&](const Completion&) { return told = true; });
   }
-  result.messages = completed_;
-  result.errors = wrong_ + tally_.errors;
+  course.messages = completed_;
+  course.errors = wrong_ + tally_.errors;
 }
 
-AccessService::AccessService(Endpoint& endpoint, Peer client, const Plan& plan)
-    : endpoint_(endpoint), client_(client), plan_(plan), exchange_(endpoint, client, plan, plan.window) {
+AccessService::AccessService(const Link& link, const Plan& plan)
+    : link_(link), plan_(plan), exchange_(link, plan, plan.window) {
   if (plan.access == Access::atomic) std::fill_n(exchange_.slot(0).data(), plan.size, std::byte{0});
   if (plan.access == Access::get) {
     for (std::size_t slot = 0; slot < plan.window; ++slot) exchange_.prepare(slot, exchange_.slot(slot));
   }
-  region_ = endpoint.expose(exchange_.memory(), {.key = Key{plan.seed}});
+  region_ = link.endpoint.expose(exchange_.memory(), {.key = Key{plan.seed}});
 }
 
-Tally AccessService::run() {
+Tally AccessService::run(Course& /*course*/) {
   exchange_.send(verdict_tag, {});
   const std::uint64_t operations = await_end_mark();
   const Tally tally{.messages = operations, .errors = count_wrong(operations), .last = 1};
@@ -140,9 +134,12 @@ Tally AccessService::run() {
 
 // Polling would only take the core from a daemon that serves the region itself.
 std::uint64_t AccessService::await_end_mark() {
-  const bool sleeps = endpoint_.statistics().attached && plan_.ordinary_memory == 0;
-  Request mark = endpoint_.receive(client_, data_tag, {});
-  while (!mark.wait_until(sleeps ? after(nap) : Deadline::min())) StopSignal::heed();
+  const bool sleeps = link_.endpoint.statistics().attached && plan_.ordinary_memory == 0;
+  Request mark = link_.endpoint.receive(link_.peer, data_tag, {});
+  for (std::uint8_t polls = 0; !mark.wait_until(sleeps ? after(nap) : Deadline::min());) {
+    StopSignal::heed();
+    if ((sleeps || ++polls == 0) && link_.chore) link_.chore();
+  }
   const Status status = mark.wait();
   if (!status.ok()) lost(status.error);
   return status.immediate.value_or(0);

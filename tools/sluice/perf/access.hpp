@@ -5,23 +5,22 @@
 #include <cstdint>
 #include <vector>
 
+#include "tools/sluice/perf/course.hpp"
 #include "tools/sluice/perf/exchange.hpp"
-#include "tools/sluice/perf/result.hpp"
 
 namespace sluice::perf {
 
 class AccessTrial {
  public:
-  AccessTrial(Endpoint& endpoint, Peer listener, const Plan& plan);
+  AccessTrial(const Link& link, const Plan& plan);
 
-  // Returns the latency, if operations went one at a time.
-  std::optional<Latency> run(Deadline end);
-  // Has the listener check its memory, and takes the counts.
-  void finish(Result& result);
+  // Returns once the listener has checked its memory.
+  void run(Course& course);
 
  private:
-  Latency one_at_a_time(Deadline end);
-  void stream(Deadline end);
+  void one_at_a_time(Course& course);
+  void stream(Course& course);
+  void finish(Course& course);
   void begin();
   void collect();
   void read(std::uint64_t sequence, std::size_t slot);
@@ -40,16 +39,15 @@ class AccessTrial {
 
 class AccessService {
  public:
-  AccessService(Endpoint& endpoint, Peer client, const Plan& plan);
+  AccessService(const Link& link, const Plan& plan);
 
-  Tally run();
+  Tally run(Course& course);
 
  private:
   [[nodiscard]] std::uint64_t await_end_mark();
   [[nodiscard]] std::uint64_t count_wrong(std::uint64_t operations) const;
 
-  Endpoint& endpoint_;
-  Peer client_;
+  Link link_;
   Plan plan_;
   Exchange exchange_;
   Region region_;

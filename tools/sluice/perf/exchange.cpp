@@ -42,11 +42,27 @@ void send_small(Endpoint& endpoint, Peer peer, Tag tag, ConstBuffer message, con
   }
 }
 
-Exchange::Exchange(Endpoint& endpoint, Peer peer, const Plan& plan, std::size_t slots)
-    : endpoint_(endpoint), peer_(peer), size_(plan.size), verify_(plan.verify != 0), pattern_(plan.seed) {
+Status await(Request request, const std::function<void()>& chore) {
+  while (!request.wait_until(after(chore ? nap / 20 : nap))) {
+    StopSignal::heed();
+    if (chore) chore();
+  }
+  const Status status = request.wait();
+  if (!status.ok()) lost(status.error);
+  return status;
+}
+
+Exchange::Exchange(const Link& link, const Plan& plan, std::size_t slots)
+    : endpoint_(link.endpoint),
+      peer_(link.peer),
+      chore_(link.chore),
+      paced_(plan.load != 0),
+      size_(plan.size),
+      verify_(plan.verify != 0),
+      pattern_(plan.seed) {
   const std::size_t stride = round_up(size_, std::min(std::bit_ceil(size_), cache_line));
   const std::size_t bytes = round_up(std::max<std::size_t>(stride * slots, 1), page);
-  memory_ = plan.ordinary_memory != 0 ? allocate_ordinary(bytes) : endpoint.allocate(bytes);
+  memory_ = plan.ordinary_memory != 0 ? allocate_ordinary(bytes) : endpoint_.allocate(bytes);
   // Page faults are not part of the test.
   std::fill_n(memory_.data(), bytes, std::byte{0xa5});
   slots_.reserve(slots);
@@ -62,7 +78,8 @@ Exchange::~Exchange() {
 
 std::span<const Completion> Exchange::collect() {
   StopSignal::heed();
-  const bool stalled = empty_polls_ == polls_before_sleep;
+  const bool stalled = empty_polls_ == polls_before_sleep && !paced_;
+  if ((++polls_ == 0 || stalled) && chore_) chore_();
   const std::size_t count = stalled ? endpoint_.wait(completions_, after(nap)) : endpoint_.poll(completions_);
   empty_polls_ = count != 0 ? 0 : std::min(empty_polls_ + 1, polls_before_sleep);
   return account(count);

@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -31,10 +32,19 @@ inline std::pair<std::uint64_t, std::size_t> parts_of(Context context) {
   return {static_cast<std::uint64_t>(context) / max_window, static_cast<std::uint64_t>(context) % max_window};
 }
 
+// Waits for a request that must succeed, with `chore`, if there is one, between naps.
+Status await(Request request, const std::function<void()>& chore = {});
+
+struct Link {
+  Endpoint& endpoint;
+  Peer peer;
+  std::function<void()> chore{};  // to be called now and then while the test runs
+};
+
 // Whatever posted operations use must be in its slots, or be declared before it.
 class Exchange {
  public:
-  Exchange(Endpoint& endpoint, Peer peer, const Plan& plan, std::size_t slots);
+  Exchange(const Link& link, const Plan& plan, std::size_t slots);
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();  // disconnects, and waits for what was posted
@@ -75,8 +85,8 @@ class Exchange {
     send_small(endpoint_, peer_, tag, message, options);
   }
 
-  void post_send(Context context, ConstBuffer message) {
-    endpoint_.post_send(context, peer_, data_tag, message, plain);
+  void post_send(Context context, ConstBuffer message, const SendOptions& options = plain) {
+    endpoint_.post_send(context, peer_, data_tag, message, options);
     ++posted_;
   }
 
@@ -123,6 +133,8 @@ class Exchange {
 
   Endpoint& endpoint_;
   Peer peer_;
+  std::function<void()> chore_;
+  bool paced_;
   std::size_t size_;
   bool verify_;
   Pattern pattern_;
@@ -133,6 +145,7 @@ class Exchange {
   ConstBuffer first_slot_;
   std::size_t posted_ = 0;
   std::uint32_t empty_polls_ = 0;
+  std::uint8_t polls_ = 0;  // the chore is done when it wraps
   std::array<Completion, 128> completions_;
 };
 

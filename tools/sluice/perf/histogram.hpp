@@ -12,12 +12,19 @@ namespace sluice::perf {
 
 class Histogram {
  public:
-  void record(std::chrono::nanoseconds duration) {
-    const auto value = static_cast<std::uint64_t>(duration.count());
+  void record(std::chrono::nanoseconds duration, std::uint64_t times = 1) {
+    const auto value = static_cast<std::uint64_t>(std::max(duration, {}).count());
     const auto dropped_bits = static_cast<unsigned>(std::bit_width(value / (2 * per_octave)));
-    ++counts_[dropped_bits * per_octave + (value >> dropped_bits)];
-    ++total_;
+    counts_[dropped_bits * per_octave + (value >> dropped_bits)] += times;
+    total_ += times;
   }
+
+  void add(const Histogram& other) {
+    for (std::size_t bucket = 0; bucket < counts_.size(); ++bucket) counts_[bucket] += other.counts_[bucket];
+    total_ += other.total_;
+  }
+
+  [[nodiscard]] bool empty() const { return total_ == 0; }
 
   // The least duration that `share` of the samples do not exceed; zero without samples.
   [[nodiscard]] std::chrono::nanoseconds percentile(double share) const {

@@ -1,146 +1,185 @@
-// The listener: serves one client after another.
+// The listener. It serves a client on its own endpoint when that is free, and sends any other to a thread
+// with an endpoint of its own.
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <deque>
+#include <future>
+#include <list>
 
 #include "tools/sluice/perf/access.hpp"
-#include "tools/sluice/perf/exchange.hpp"
+#include "tools/sluice/perf/cost.hpp"
+#include "tools/sluice/perf/messages.hpp"
 #include "tools/sluice/perf/perf.hpp"
 #include "tools/sluice/perf/stop.hpp"
 
 namespace sluice::perf {
 namespace {
 
-// Receives one client's messages. Large ones may complete in any order, but they match in the order
-// posted, so each receive's context holds the sequence number that it will get, beside its slot.
-class Service {
- public:
-  // An echo has a second slot, so that a receive is always posted while the first is being sent back.
-  Service(Endpoint& endpoint, Peer client, const Plan& plan)
-      : echo_(plan.echo != 0),
-        slots_(echo_ ? 2 : plan.window),
-        messages_per_tally_((plan.window + tallies_per_window - 1) / tallies_per_window),
-        exchange_(endpoint, client, plan, slots_) {}
-
-  Tally run() {
-    for (std::size_t slot = 0; slot < slots_; ++slot) expect(slot);
-    exchange_.send(verdict_tag, {});
-    while (tally_.messages < end_ || echoes_in_flight_ != 0) {
-      exchange_.poll([this](const Completion& completion) {
-        completed(completion);
-        return true;
-      });
-      if (!echo_ && tally_.messages - told_ >= messages_per_tally_) tell();
-    }
-    tally_.last = 1;
-    tell();
-    return tally_;
-  }
-
- private:
-  void expect(std::size_t slot) {
-    exchange_.post_receive(context_of(next_sequence_++, slot), data_, exchange_.slot(slot));
-  }
-
-  void completed(const Completion& completion) {
-    const auto [sequence, slot] = parts_of(completion.context);
-    const Buffer& message = exchange_.slot(slot);
-    if (completion.kind == Completion::Kind::send) {
-      --echoes_in_flight_;
-    } else if (completion.status.immediate) [[unlikely]] {
-      end_ = sequence;
-    } else {
-      ++tally_.messages;
-      if (!exchange_.intact(sequence, message, completion.status)) ++tally_.errors;
-      if (echo_ && !send_back(completion.context, message)) return;
-    }
-    expect(slot);
-  }
-
-  // Whether the slot is free again.
-  bool send_back(Context context, const Buffer& message) {
-    if (exchange_.small()) {
-      exchange_.send(data_tag, message);
-      return true;
-    }
-    exchange_.post_send(context, message);
-    ++echoes_in_flight_;
-    return false;
-  }
-
-  void tell() {
-    exchange_.send(tally_tag, bytes_of(tally_));
-    told_ = tally_.messages;
-  }
-
-  Filter data_ = data_tag;
-  bool echo_;
-  std::size_t slots_;
-  std::uint64_t messages_per_tally_;
-  Exchange exchange_;
-  Tally tally_;
-  std::uint64_t told_ = 0;
-  std::uint64_t next_sequence_ = 0;
-  std::uint64_t end_ = UINT64_MAX;  // how many messages came before the end mark
-  std::size_t echoes_in_flight_ = 0;
-};
+constexpr std::size_t most_workers = 256;
+constexpr std::chrono::seconds worker_patience{30};
 
 void announce(const std::string& line) {
   fmt::print("{}\n", line);
   std::fflush(stdout);
 }
 
-// Nothing once told to stop.
-std::optional<Status> await_plan(Endpoint& endpoint, Plan& plan) {
-  Request request = endpoint.receive(any_peer, plan_tag, bytes_of(plan));
-  std::array<Completion, 16> departures;
-  while (!StopSignal::raised()) {
-    while (endpoint.poll(departures) != 0) {
-    }
-    if (auto status = request.wait_until(after(nap))) return status;
+// The listener's end of a stream that flows towards the client.
+class ReverseService {
+ public:
+  ReverseService(const Link& link, const Plan& plan) : link_(link), plan_(plan), trial_(link, plan) {}
+
+  Tally run(Course& course) {
+    send_small(link_.endpoint, link_.peer, verdict_tag, {});
+    await(link_.endpoint.receive(link_.peer, verdict_tag, {}), link_.chore);
+    course.begin(plan_);
+    trial_.run(course);
+    return {.messages = course.messages, .errors = course.errors};
   }
-  return std::nullopt;
+
+ private:
+  const Link& link_;
+  const Plan& plan_;
+  Trial trial_;
+};
+
+// If even this cannot be sent, the client still sees us depart.
+void dismiss(Endpoint& endpoint, Peer client, std::string_view reason) {
+  announce(fmt::format("dropped a client: {}", reason));
+  static_cast<void>(endpoint.try_send(client, verdict_tag, reason.substr(0, max_verdict_size)));
+  endpoint.disconnect(client);
 }
 
 // Only the loss of our own daemon is more than that client's trouble.
 template <class AnyService>
-void serve(Endpoint& endpoint, const Plan& plan, const Status& arrival) {
-  std::optional<AnyService> service;
+void serve_with(const Link& link, const Plan& plan, const Meter& meter) {
   try {
-    if (!arrival.ok() && arrival.error != Errc::truncated) lost(arrival.error);
-    check_plan(arrival.size == sizeof plan ? plan : Plan{.version = 0});
-    service.emplace(endpoint, arrival.peer, plan);
+    AnyService service(link, plan);
+    Course course;
     announce("serving a client");
-    const Tally tally = service->run();
-    announce(fmt::format("received {} {} of {} bytes, {} wrong", tally.messages,
-                         plan.access == Access::none ? "messages" : "operations", plan.size, tally.errors));
+    const CostWatch watch(meter, link.endpoint, {});
+    const Tally tally = service.run(course);
+    Cost cost = watch.read();
+    cost.errors = tally.errors;
+    send_small(link.endpoint, link.peer, cost_tag, bytes_of(cost));
+    announce(fmt::format("{} {} {} of {} bytes, {} wrong", plan.reverse != 0 ? "sent" : "received",
+                         tally.messages, plan.access == Access::none ? "messages" : "operations", plan.size,
+                         tally.errors));
   } catch (const Error& error) {
     if (error.code() == Errc::daemon_lost) throw;
-    announce(fmt::format("dropped a client: {}", error.what()));
-    if (service) return;
-    // If even this cannot be sent, the client still sees us depart.
-    const std::string_view reason = std::string_view(error.what()).substr(0, max_verdict_size);
-    static_cast<void>(endpoint.try_send(arrival.peer, verdict_tag, reason));
-    endpoint.disconnect(arrival.peer);
+    dismiss(link.endpoint, link.peer, error.what());
   }
 }
 
+void serve(const Link& link, const Plan& plan, const Meter& meter) {
+  if (plan.access != Access::none) return serve_with<AccessService>(link, plan, meter);
+  plan.reverse != 0 ? serve_with<ReverseService>(link, plan, meter) : serve_with<Service>(link, plan, meter);
+}
+
+void work(Endpoint endpoint, const Plan& plan, const Meter& meter) try {
+  const Status greeting = await(endpoint.receive(any_peer, plan_tag, {}, after(worker_patience)));
+  serve({endpoint, greeting.peer}, plan, meter);
+} catch (const Error& error) {
+  announce(fmt::format("dropped a client: {}", error.what()));
+}
+
+class Desk {
+ public:
+  Desk(Endpoint& endpoint, const Meter& meter) : endpoint_(endpoint), meter_(meter) { expect_plan(); }
+
+  void run() {
+    std::array<Completion, 16> departures;
+    while (!StopSignal::raised()) {
+      while (endpoint_.poll(departures) != 0) {
+      }
+      const std::optional<Visit> visit = waiting_.empty() ? next_visit(after(nap)) : waiting_.front();
+      if (!waiting_.empty()) waiting_.pop_front();
+      if (visit) serve({endpoint_, visit->client, [this] { attend(); }}, visit->plan, meter_);
+    }
+  }
+
+ private:
+  struct Visit {
+    Peer client;
+    Plan plan;
+  };
+
+  struct Worker {
+    std::uint64_t bytes;
+    std::future<void> done;
+  };
+
+  void expect_plan() { arrival_ = endpoint_.receive(any_peer, plan_tag, bytes_of(plan_)); }
+
+  std::optional<Visit> next_visit(Deadline limit) {
+    const std::optional<Status> status = arrival_.wait_until(limit);
+    if (!status) return std::nullopt;
+    if (status->error == Errc::daemon_lost) lost(status->error);
+    const Visit visit{status->peer,
+                      status->ok() && status->size == sizeof plan_ ? plan_ : Plan{.version = 0}};
+    expect_plan();
+    try {
+      check_plan(visit.plan);
+      return visit;
+    } catch (const Error& error) {
+      dismiss(endpoint_, visit.client, error.what());
+      return std::nullopt;
+    }
+  }
+
+  // For those who come in the middle of a test.
+  void attend() {
+    const std::optional<Visit> visit = next_visit(Deadline::min());
+    if (!visit) return;
+    try {
+      redirect(*visit);
+    } catch (const Error& error) {
+      if (visit->plan.in_company == 0) return waiting_.push_back(*visit);
+      dismiss(endpoint_, visit->client, error.what());
+    }
+  }
+
+  void redirect(const Visit& visit) {
+    workers_.remove_if(
+        [](const Worker& one) { return one.done.wait_for(Seconds{}) == std::future_status::ready; });
+    const std::uint64_t bytes = visit.plan.size * visit.plan.window;
+    std::uint64_t all_bytes = bytes;
+    for (const Worker& worker : workers_) all_bytes += worker.bytes;
+    if (workers_.size() == most_workers || all_bytes > max_bytes_in_flight) {
+      refuse("it has no room for another stream; use fewer or smaller ones");
+    }
+    const bool attached = endpoint_.statistics().attached;
+    if (!attached && endpoint_.carrier(visit.client) == "dpdk") {
+      refuse("its embedded dpdk rail serves one stream; run it behind a daemon");
+    }
+    Endpoint other;
+    if (other.statistics().attached != attached)
+      refuse("its --port serves one stream; set SLUICE_RAILS for it");
+    send_small(endpoint_, visit.client, redirect_tag, other.address().bytes());
+    endpoint_.disconnect(visit.client);
+    workers_.push_back(
+        {bytes, std::async(std::launch::async, work, std::move(other), visit.plan, std::cref(meter_))});
+  }
+
+  Endpoint& endpoint_;
+  const Meter& meter_;
+  Plan plan_;
+  Request arrival_;
+  std::deque<Visit> waiting_;
+  std::list<Worker> workers_;
+};
+
 }  // namespace
 
-void run_listener(const ListenerSettings& settings) {
+void run_listener(const ListenerSettings& settings, const Meter& meter) {
   StopSignal::watch();
   Endpoint endpoint({.port = settings.port.value_or(default_port)});
   const bool attached = endpoint.statistics().attached;
-  if (attached && settings.port) {
-    throw Error(Errc::invalid_argument, "behind a daemon the port is the daemon's; leave out --port");
-  }
+  if (attached && settings.port) refuse("behind a daemon the port is the daemon's; leave out --port");
   endpoint.publish(service_name);
   announce(attached ? "listening through the daemon"
                     : fmt::format("listening on port {}", settings.port.value_or(default_port)));
-  Plan plan;
-  while (const std::optional<Status> arrival = await_plan(endpoint, plan)) {
-    (plan.access == Access::none ? serve<Service> : serve<AccessService>)(endpoint, plan, *arrival);
-  }
+  Desk(endpoint, meter).run();
 }
 
 }  // namespace sluice::perf
