@@ -23,6 +23,15 @@ std::uint16_t checksum_of(const void* bytes, std::size_t size) {
   return static_cast<std::uint16_t>(~rte_raw_cksum(bytes, size));
 }
 
+// The same, but four bytes at a time, since every frame has one.
+std::uint16_t checksum_of(const Ipv4Header& header) {
+  const auto words = std::bit_cast<std::array<std::uint32_t, 5>>(header);
+  std::uint64_t sum = std::uint64_t{words[0]} + words[1] + words[2] + words[3] + words[4];
+  sum = (sum & 0xffffU) + (sum >> 16U);  // under 2^20
+  sum = (sum & 0xffffU) + (sum >> 16U);
+  return static_cast<std::uint16_t>(~(sum + (sum >> 16U)));
+}
+
 Ipv4Header ip_header(const Station& from, Ipv4 to, std::uint8_t protocol, std::size_t payload_size,
                      bool offloaded = false) {
   Ipv4Header header{.service = protocol == protocol_udp ? from.traffic_class : std::uint8_t{0},
@@ -30,7 +39,7 @@ Ipv4Header ip_header(const Station& from, Ipv4 to, std::uint8_t protocol, std::s
                     .protocol = protocol,
                     .source = from.address.ip,
                     .destination = to};
-  if (!offloaded) header.checksum = checksum_of(&header, sizeof header);
+  if (!offloaded) header.checksum = checksum_of(header);
   return header;
 }
 
@@ -40,11 +49,11 @@ std::uint16_t source_port(std::uint16_t own, std::uint8_t flow) {
   return static_cast<std::uint16_t>(0xc000U | (own + 1021U * (flow % flow_count)));
 }
 
-bool addressed_to(Ipv4 own, std::uint8_t protocol, const EthernetHeader& ethernet, const Ipv4Header& ip,
-                  bool checked = false) {
+inline bool addressed_to(Ipv4 own, std::uint8_t protocol, const EthernetHeader& ethernet,
+                         const Ipv4Header& ip, bool checked = false) {
   return ethernet.type == ethertype_ipv4 && ip.version_and_length == ipv4_without_options &&
          (ip.fragment & fragment_bits) == 0 && ip.protocol == protocol && Ipv4{ip.destination} == own &&
-         (checked || checksum_of(&ip, sizeof ip) == 0);
+         (checked || checksum_of(ip) == 0);
 }
 
 }  // namespace
@@ -62,9 +71,9 @@ FrameHeaders frame_headers(const Station& from, const Mac& next_hop, const Fragm
   return headers;
 }
 
-std::optional<Datagram> parse_datagram(Packet packet, NetAddress own) {
+std::optional<Datagram> parse_datagram(const Packet& packet, NetAddress own) {
   FrameHeaders headers;
-  Bytes rest = packet.bytes;
+  Bytes rest(packet.bytes.data(), packet.bytes.size());
   if (!take(rest, headers) ||
       !addressed_to(own.ip, protocol_udp, headers.ethernet, headers.ip, packet.ip_checked) ||
       headers.udp.destination != own.port || headers.udp.size < sizeof(UdpHeader) ||

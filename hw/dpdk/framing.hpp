@@ -128,7 +128,7 @@ struct Datagram {
 };
 
 // Nothing unless `packet` is sound, unfragmented UDP for this address.
-std::optional<Datagram> parse_datagram(Packet packet, NetAddress own);
+std::optional<Datagram> parse_datagram(const Packet& packet, NetAddress own);
 
 std::optional<ArpPacket> parse_arp(Bytes packet);
 

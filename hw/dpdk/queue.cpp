@@ -20,9 +20,10 @@ struct VlanTag {
 std::byte* start_of(const rte_mbuf* packet) { return rte_pktmbuf_mtod(packet, std::byte*); }
 Bytes bytes_of(const rte_mbuf* packet) { return {start_of(packet), packet->data_len}; }
 
-bool has_inline_tag(const rte_mbuf* packet) {
-  return load<Big16>(start_of(packet) + both_macs) == ethertype_vlan &&
-         packet->data_len >= sizeof(EthernetHeader) + sizeof(VlanTag);
+bool is_tagged(const rte_mbuf* packet) {
+  return (packet->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0 ||
+         (load<Big16>(start_of(packet) + both_macs) == ethertype_vlan &&
+          packet->data_len >= sizeof(EthernetHeader) + sizeof(VlanTag));
 }
 
 }  // namespace
@@ -49,19 +50,22 @@ std::span<const Packet> Queue::receive() {
   const auto pass = port_->try_to_pass();
   if (!pass) return {};
   received_ = rte_eth_rx_burst(port_id_, index_, arrivals_.data(), burst);
-  for (std::size_t at = 0; at < received_; ++at) arrived_[at] = unwrap(arrivals_[at]);
+  for (std::size_t at = 0; at < received_; ++at) {
+    rte_mbuf* const packet = arrivals_[at];
+    const bool plain = vlan_ == 0 && packet->nb_segs == 1 && !is_tagged(packet);
+    // Field by field: a whole Packet would be copied with wide loads, which stall on the stores that made it.
+    const std::size_t size = plain || unwrap(packet) ? packet->data_len : 0;
+    arrived_[at].bytes = {start_of(packet), size};
+    arrived_[at].ip_checked = (packet->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+  }
   return {arrived_.data(), received_};
 }
 
-Packet Queue::unwrap(rte_mbuf* packet) const {
-  // Some devices fill only a power of two of each buffer. Of a packet that is too large for one, only the
-  // start is returned, which will not parse.
-  if (packet->nb_segs != 1) [[unlikely]] {
-    rte_pktmbuf_linearize(packet);
-  }
-  const bool tagged = (packet->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0 || has_inline_tag(packet);
-  if (tagged ? !leave_vlan(packet) : vlan_ != 0) return {};
-  return {bytes_of(packet), (packet->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_GOOD};
+// Some devices fill only a power of two of each buffer. Of a packet that is too large for one, only the start
+// is kept, which will not parse.
+[[gnu::noinline]] bool Queue::unwrap(rte_mbuf* packet) const {
+  rte_pktmbuf_linearize(packet);
+  return is_tagged(packet) ? leave_vlan(packet) : vlan_ == 0;
 }
 
 // False if it is of another VLAN. A tag with no id, which some switches add for its priority, is as good as

@@ -37,7 +37,7 @@ class Queue {
   [[nodiscard]] std::size_t unsent() const { return queued_ + (rings_ != nullptr ? rings_->unsent() : 0); }
 
  private:
-  Packet unwrap(rte_mbuf* packet) const;
+  bool unwrap(rte_mbuf* packet) const;
   bool leave_vlan(rte_mbuf* packet) const;
   void enter_vlan(rte_mbuf* packet) const;
   void queue(rte_mbuf* packet, std::size_t size);
