@@ -26,6 +26,7 @@ enum class RecordKind : std::uint8_t {
   fetching_update,
   bulk_put,
   bulk_get,
+  puts,
   release,
   notice,
 

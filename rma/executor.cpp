@@ -68,7 +68,8 @@ bool Executor::concerns(ChannelId channel, RecordHeader header, Bytes body) cons
 Errc Executor::serve(ChannelId channel, RecordHeader header, Bytes body) {
   overflowed_ = false;
   if (header.kind() < RecordKind::release) [[likely]] {
-    const Errc error = serve_step(channel, header, body);
+    const Errc error =
+        header.kind() == RecordKind::puts ? serve_puts(channel, body) : serve_step(channel, header, body);
     return overflowed_ ? Errc::limit_exceeded : error;
   }
   if (header.kind() == RecordKind::notice) {
@@ -127,6 +128,27 @@ Errc Executor::serve(ChannelId channel, RecordHeader header, Bytes body) {
   }
   if (region.tally != nullptr && step.last) [[unlikely]] {
     count(channel, serial, step.key, fetches(step.verb) ? 1 : 0, fetches(step.verb) ? 0 : 1);
+  }
+  return Errc::ok;
+}
+
+Errc Executor::serve_puts(ChannelId channel, Bytes body) {
+  record::Request request;
+  if (!take(body, request)) return Errc::protocol_violation;
+  const auto found = regions_.find(Key{request.key});
+  for (Serial serial = request.serial; !body.empty(); ++serial) {
+    record::Put put;
+    if (!take(body, put) || put.size > body.size()) return Errc::protocol_violation;
+    const Step step{.offset = request.offset + put.distance, .size = put.size, .source = body};
+    body = body.subspan(put.size);
+    const Errc error = found == regions_.end() ? Errc::wrong_key : check(found->second, step);
+    if (error != Errc::ok) [[unlikely]] {
+      answer(channel, record::Refused{serial, error});
+      continue;
+    }
+    perform(found->second, step);
+    applied(channel, serial);
+    if (found->second.tally != nullptr) count(channel, serial, request.key, 0, 1);
   }
   return Errc::ok;
 }

@@ -77,6 +77,7 @@ class Executor {
   };
 
   Errc serve_step(ChannelId channel, RecordHeader header, Bytes body);
+  Errc serve_puts(ChannelId channel, Bytes body);
   Errc begin_job(ChannelId channel, Serial serial, const Exposure& region, const Step& step, SinkId sink);
   // Opens what sinks it can. False if it has none, and must be tried again.
   bool invite(JobId id);

@@ -10,6 +10,9 @@ namespace {
 constexpr std::size_t direct_step_bytes = 256 << 10;
 constexpr std::size_t direct_turn_bytes = 4 << 20;
 
+// With this many unanswered, small puts wait for each other until the next poll.
+constexpr std::size_t busy_requests = 16;
+
 // A step's fields, and a notice behind it, fit beside this much less than the most that a record carries.
 constexpr std::size_t shape_allowance = 32;
 static_assert(record_size<record::Request> + sizeof(record::Operands) + record_size<record::Notice> +
@@ -115,6 +118,17 @@ std::size_t head_size(const Step& step) {
   return &pending;
 }
 
+[[gnu::always_inline]] inline Pending* Origin::join_batch(Track& track, const Step& step) {
+  if (track.pending.size() == window::requests || !track.control.empty()) return nullptr;
+  if (!track.batch.takes(track.pending.tail(), step)) [[unlikely]] {
+    track.batch.move_to(track.control);
+    track.control.send(*track.terms.carrier, track.terms.channel);
+  }
+  track.batch.add(track.pending.tail(), step);
+  if (track.Busy::alone()) busy_.push_back(track);
+  return &add_pending(track, step);
+}
+
 Pending* Origin::request_bulk(Track& track, Cutter& cutter) {
   if (track.pending.size() == window::requests || track.bulk == window::bulk || !track.control.empty())
     return nullptr;
@@ -167,9 +181,12 @@ Errc Origin::begin_at_once(Track& track, const Step& step, Owner owner, const Ac
     error = perform_directly(track, *region, step, notice);
     if (error == Errc::would_block) return error;
   } else {
-    Pending* const pending = request(track, step, notice, options.more);
-    if (pending == nullptr) return Errc::would_block;
     const bool quiet = owner.kind == Owner::Kind::nobody || (options.local && !fetches(step.verb));
+    // One that has completed must be in the channel, where it outlasts this endpoint.
+    const bool batched = step.verb == Verb::put && step.size <= PutBatch::largest_put && !quiet &&
+                         notice == nullptr && track.pending.size() >= busy_requests;
+    Pending* const pending = batched ? join_batch(track, step) : request(track, step, notice, options.more);
+    if (pending == nullptr) return Errc::would_block;
     pending->role = quiet ? Pending::Role::quiet : Pending::Role::posted;
     pending->word = owner.word;
     if (!quiet) return Errc::ok;
@@ -228,7 +245,7 @@ void Origin::enqueue(Track& track, AccessId id) {
 }
 
 void Origin::stir(Track& track) {
-  if (track.queue.empty() && track.notices.empty() && track.control.empty()) {
+  if (track.queue.empty() && track.notices.empty() && track.batch.empty() && track.control.empty()) {
     track.Busy::unlink();
   } else if (track.Busy::alone()) {
     busy_.push_back(track);
@@ -278,6 +295,7 @@ bool Origin::issue_step(Track& track, AccessId id, Access& access, std::size_t& 
 }
 
 std::size_t Origin::issue(Track& track) {
+  if (!track.batch.empty()) track.batch.move_to(track.control);
   std::size_t work =
       !track.control.empty() && track.control.send(*track.terms.carrier, track.terms.channel) ? 1 : 0;
   for (std::size_t copied = 0; !track.queue.empty() && copied < direct_turn_bytes; ++work) {

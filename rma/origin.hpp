@@ -67,6 +67,7 @@ class Origin {
   static Errc perform_directly(Track& track, const Exposure& region, const Step& step, const Notice* notice);
   // Null if there is no room for it now.
   Pending* request(Track& track, const Step& step, const Notice* notice, bool more);
+  Pending* join_batch(Track& track, const Step& step);
   Pending* request_bulk(Track& track, Cutter& cutter);
   Pending& add_pending(Track& track, const Step& step);
   // False if it must wait.

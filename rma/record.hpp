@@ -55,6 +55,12 @@ struct [[gnu::packed]] Bulk {
   SinkId sink{};
 };
 
+// The rest of `puts` is these, each followed by its bytes. They have consecutive serials.
+struct [[gnu::packed]] Put {
+  std::int32_t distance = 0;  // from the request's offset
+  std::uint8_t size = 0;
+};
+
 // The origin has finished with a bulk get, or gives up a bulk put.
 struct [[gnu::packed]] Release {
   static constexpr RecordKind kind = RecordKind::release;

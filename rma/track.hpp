@@ -10,6 +10,7 @@
 #include "core/list.hpp"
 #include "rma/access.hpp"
 #include "rma/executor.hpp"
+#include "rma/put_batch.hpp"
 
 namespace sluice::rma {
 
@@ -107,7 +108,8 @@ struct Track : Busy, Unflushed {
   std::deque<AccessId> queue;    // with steps to issue
   std::deque<AccessId> notices;  // with a notice to send, once applied
   std::deque<Flush> flushes;
-  Backlog control;  // bulk requests and releases, which keep their order
+  PutBatch batch;   // it leaves by the next poll
+  Backlog control;  // batches, bulk requests and releases
 };
 
 }  // namespace sluice::rma

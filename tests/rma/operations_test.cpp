@@ -106,6 +106,30 @@ TEST_P(Access, AWrongKeyRightRangeOrAlignmentIsNamedAndTouchesNothing) {
   });
 }
 
+TEST_P(Access, EachPutInABurstSucceedsOrFailsAlone) {
+  on_both_kinds_of_memory([&](bool allocated) {
+    constexpr std::uint64_t count = 40'000;  // more than a window holds
+    constexpr std::uint64_t far = std::uint64_t{1} << 32U;
+    const Exposed exposed(b, count * sizeof count, allocated, {.base = far});
+    const auto fate = [](std::uint64_t index) {
+      return index % 997 == 0 ? Errc::wrong_key : index % 389 == 0 ? Errc::out_of_range : Errc::ok;
+    };
+    std::vector<std::uint64_t> words(count);
+    for (std::uint64_t index = 0; index < count; ++index) {
+      Target target = exposed.at(to_b, far + (count - 1 - index) * sizeof count);
+      if (fate(index) == Errc::wrong_key) target.key = Key{1};
+      if (fate(index) == Errc::out_of_range) target.offset = index % 2 == 0 ? target.offset - far : far - 1;
+      a.post_put(Context{index}, target, bytes_of(words[index] = index));
+    }
+    for (std::uint64_t done = 0; done < count; ++done) {
+      const Completion completion = next_completion(a);
+      ASSERT_EQ(completion.status.error, fate(static_cast<std::uint64_t>(completion.context)));
+    }
+    for (std::uint64_t index = 0; index < count; ++index)
+      ASSERT_EQ(exposed.word<std::uint64_t>(count - 1 - index).load(), fate(index) == Errc::ok ? index : 0);
+  });
+}
+
 TEST_P(Access, AFlushReportsWhatHadNoCompletionLeftAndOnlyOnce) {
   const Exposed exposed(b, 8, false);
   const std::uint64_t word = 1;
