@@ -29,6 +29,9 @@ struct RailRequest {
   // address are duplicated and used as they are, so it has no more queues than before. Nothing is read or
   // sent.
   std::span<const int> inherited;
+  // Opens now the descriptors that would wait for their first use: for a process that will give up
+  // privileges.
+  bool open_ahead = false;
 };
 
 // These throw Error, with the cause and the fix.

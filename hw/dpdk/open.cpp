@@ -99,14 +99,15 @@ Target find_target(const RailSpec& spec) {
 }
 
 // A udp rail holds the port, so that nobody else takes it and the kernel does not answer it with ICMP.
-void share_kernel_address(RailPlan& plan, RailSpec spec, const Interface& link, PortRange ports) {
+void share_kernel_address(RailPlan& plan, RailSpec spec, const Interface& link, const RailRequest& request) {
   if (plan.port.kind == DeviceKind::af_xdp) {
     fail(Errc::invalid_argument,
          "af_xdp cannot share the kernel's address; give it another, like @10.0.0.1/24, or use dpdk:{}",
          link.name);
   }
   spec.device = link.name;
-  plan.sides = open_udp_queues(spec, {ports, plan.port.queues});
+  plan.sides = open_udp_queues(
+      spec, {.ports = request.ports, .queues = plan.port.queues, .open_ahead = request.open_ahead});
   if (plan.port.kind == DeviceKind::af_packet)
     filter_port_holder(plan.sides.front()->wait_descriptor(), link.index);
   plan.info = plan.sides.front()->info();
@@ -153,7 +154,7 @@ Queues open(const RailSpec& spec, const RailRequest& request) {
   if (plan.port.is_nic()) plan.port.queues = request.queues;
   if (link) note_link(plan, spec, *link);
   if (link && on_kernels_address(spec, *link)) {
-    share_kernel_address(plan, spec, *link, request.ports);
+    share_kernel_address(plan, spec, *link, request);
   } else {
     take_own_address(plan, spec, request.ports);
   }

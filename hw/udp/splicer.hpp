@@ -22,14 +22,15 @@ class Splicer final : public Lender {
   LoanId lend(std::size_t count) override;
   void give_back(LoanId loan, bool arrived) override;
 
+  // Takes memory and a pipe. Otherwise that waits for the first large send, which most endpoints never make.
+  bool prepare();
+
  private:
   static constexpr std::size_t slab_size = 64 << 10;  // one run, and what a pipe holds
   static constexpr std::size_t slab_count = 64;
   static constexpr int tries = 4;  // failures in a row, after which everything is copied
 
   [[nodiscard]] MutableBytes slab(LoanId loan) const;
-  // Memory and a pipe are taken at the first large send, which most endpoints never make.
-  bool prepare();
   bool splice_run(Bytes run, NetAddress remote, int socket);
 
   Flows& flows_;

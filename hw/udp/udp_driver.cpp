@@ -30,6 +30,7 @@ struct UdpPlan {
   RailInfo info;
   std::uint8_t traffic_class = 0;
   Pages::Kind pages = Pages::Kind::ordinary;
+  bool open_ahead = false;
 };
 
 class UdpDriver final : public Driver {
@@ -48,6 +49,9 @@ class UdpDriver final : public Driver {
     info_.receive_bytes = receive_capacity(socket_.get(), info_.frame_size);
     info_.fragments = static_cast<std::uint32_t>(sender_.reserve().size());
     info_.hugepages = pool_.huge();
+    if (!plan.open_ahead) return;
+    for (std::uint8_t flow = 0; flow < flow_count; ++flow) flows_.socket(flow);
+    splicer_.prepare();
   }
 
   std::span<const Fragment> receive() override {
@@ -100,7 +104,7 @@ Interface choose_interface(const RailSpec& spec) {
 Queues open_udp_queues(const RailSpec& spec, const RailRequest& request) {
   Interface interface = choose_interface(spec);
   interface.mtu = mtu_on(interface, spec.mtu);
-  UdpPlan plan{describe_rail(interface), spec.traffic_class(), Pages::Kind::huge};
+  UdpPlan plan{describe_rail(interface), spec.traffic_class(), Pages::Kind::huge, request.open_ahead};
   udp::PortGroup group = udp::bind_group(plan.info.address.ip, request);
   plan.info.address = group.address;
   Queues queues;

@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 #include <sched.h>
 
+#include <filesystem>
+
 #include "core/error.hpp"
 #include "hw/rail_spec.hpp"
 #include "hw/socket.hpp"
@@ -176,6 +178,22 @@ TEST(Queues, ASuccessorTakesOverTheSocketsAndWhatWaitsInThem) {
   before.clear();
   EXPECT_THAT(spread(after, std::array<std::uint8_t, 3>{0, 0, 0}, 1), testing::ElementsAre(3, 1));
   EXPECT_FALSE(can_share(address));
+}
+
+TEST(Queues, OneThatIsOpenedAheadNeedsNoMoreDescriptors) {
+  const auto descriptors = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+  };
+  const Queues queues = open_queues("udp:lo", {.open_ahead = true});
+  Driver& rail = *queues[0];
+  const auto before = descriptors();
+  for (std::uint8_t flow = 0; flow < flow_count; ++flow) {
+    Fragment& frame = rail.reserve()[0];
+    frame = {frame.data, 8, rail.info().address, flow};
+    rail.transmit(1);
+  }
+  EXPECT_FALSE(rail.lender()->borrow().empty());
+  EXPECT_EQ(descriptors(), before);
 }
 
 // Sends numbered frames, and returns what arrives of each: the number, or ~0 if it is damaged.
