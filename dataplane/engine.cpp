@@ -73,7 +73,7 @@ std::size_t Engine::poll(Instant now) {
   work += parts.delivery.resume();
   work += parts.connections.expire(now);
   work += flush(now);
-  if (work != 0) parts.state.lag.pass_worked(now);
+  parts.state.lag.pass_ends(work != 0);
   return work;
 }
 
@@ -88,6 +88,7 @@ Instant Engine::prepare_sleep(Instant now, std::vector<int>& descriptors) {
   State& state = parts_->state;
   const bool sent = flush(now) != 0;
   if (sent || !parts_->loopback.empty() || !state.resumed.empty() || !state.questions.empty()) return now;
+  state.lag.may_sleep();
   Instant wake = state.timers.next();
   if (!state.rails.back().idle()) wake = std::min(wake, now + blind_poll_interval);
   for (const Rail& rail : parts_->devices()) {

@@ -43,7 +43,9 @@ bool Composer::compose(Fragment& fragment) {
   }
 
   // Probes after the first are small, so that they pass a hop which drops large frames.
-  begin(fragment, path_.probe_due && path_.probes > 1 ? hw::min_frame_size : path_.frame_limit.bytes());
+  begin(fragment, path_.probe_due && path_.probes > 1
+                      ? hw::min_frame_size
+                      : std::min(path_.frame_limit.bytes(), path_.window.largest_frame()));
   if (path_.ack_deadline != never) add_ack();
   if (allowed.signals) add_signals();
   if (data) add_data(allowed);
@@ -77,6 +79,7 @@ Composer::Plan Composer::plan() {
   if (!records && !bulk) return {.signals = signals};
   if (path_.window.open()) {
     if (path_.pacer.allows(now_)) return {.signals = signals, .records = records, .bulk = bulk};
+    path_.window.held_back();
     path_.paced_until = path_.pacer.next_batch();
   }
   return {.signals = signals,
@@ -135,6 +138,7 @@ void Composer::add_ack() {
   path_.received.write_ack(frame_, {.delay_us = wire_microseconds(now_ - path_.largest_arrived),
                                     .lag_us = wire_microseconds(state_.lag.get()),
                                     .marks = path_.marks_seen,
+                                    .tick = Lull::tick_of(now_),
                                     .opens = connection_.opens_sent});
   path_.ack_deadline = never;
   path_.unacknowledged_bytes = 0;

@@ -55,8 +55,13 @@ void Recovery::acknowledged(std::uint32_t index, const chunk::Ack& ack, Bytes ra
   }
   detect_losses(path, now);
   if (newest || feedback.frames != 0) {
+    const Duration round_trip = path.round_trip.hopeful();
     path.window.acknowledged(feedback, now);
-    path.pacer.set_rate(path.window.paced_bytes(), path.round_trip.hopeful(), state_.lag.get());
+    path.pacer.set_rate(path.window.paced_bytes(), round_trip, state_.lag.get());
+    if (newest && path.lull.hear(ack.tick, round_trip) && (path.window.busy() || connection.has_bulk())) {
+      path.pacer.pause(Lull::length(round_trip), now);
+      path.window.lull_began();
+    }
     path.quiet_since = connection.last_answer = now;
     path.silence = {};
     path.probes = 0;

@@ -21,7 +21,9 @@ constexpr float loss_memory = 128;  // frames
 constexpr int passes_allowed = 2;
 
 constexpr std::uint8_t strikes_to_give_up = 7;
+constexpr std::uint8_t strikes_in_a_long_queue = 5;
 constexpr std::uint8_t rounds_of_competing = 128;
+constexpr std::uint8_t rounds_to_see_lull = 3;
 constexpr std::uint16_t rounds_of_wariness = 1024;
 // Enough for a full frame on the slowest link. More than this is a queue.
 constexpr Duration longest_excuse = 2ms;
@@ -42,12 +44,14 @@ float CongestionWindow::paced_bytes() const {
   return gain * static_cast<float>(window_);
 }
 
+Duration CongestionWindow::least_target() const { return 15us + gauge_.lowest() / 8; }
+
 // Small windows put up with more. That pulls shares together, and gives many senders a longer queue than few.
 Duration CongestionWindow::target() const {
   constexpr float ns_at_one_byte = 1.2e6F;
   const Duration for_small{
       static_cast<std::int64_t>(ns_at_one_byte / std::sqrt(static_cast<float>(window_)))};
-  return 15us + gauge_.lowest() / 8 + for_small;
+  return least_target() + for_small;
 }
 
 // What is on the wire is not in the peer's buffer. Twice that leaves room to find more speed.
@@ -61,7 +65,7 @@ void CongestionWindow::resize(float bytes) {
 }
 
 void CongestionWindow::cut(float kept, std::uint64_t next_number) {
-  resize(kept * static_cast<float>(window_));
+  resize(kept * (static_cast<float>(window_) + step()));
   cut_at_ = next_number;
   starting_ = false;
   calm_rounds_ = 0;
@@ -70,6 +74,7 @@ void CongestionWindow::cut(float kept, std::uint64_t next_number) {
 void CongestionWindow::lost(std::uint32_t bytes, std::uint64_t number) {
   in_flight_ -= bytes;
   loss_rate_ += (1 - loss_rate_) / loss_memory;
+  round_.lost_bytes += bytes;
   round_.lost = round_.lost || number >= cut_at_;
 }
 
@@ -84,22 +89,26 @@ void CongestionWindow::acknowledged(const Feedback& feedback, Instant now) {
 
   if (starting_ && round_.used && round_.marks == 0 && feedback.round_trip != QueueGauge::unknown) {
     const Duration queued = feedback.round_trip - gauge_.unloaded() - passes_allowed * feedback.host_lag;
-    if (competing_rounds_ != 0 ? !round_.lost : queued < target())
+    if (competing_rounds_ != 0 ? !overflowed() : queued < target())
       resize(static_cast<float>(window_ + feedback.bytes));
   }
-  if (feedback.largest >= round_.end) end_round(feedback, now);
+  // Small records that slip past the pacer must not make rounds quicker for the bulk that waits.
+  const bool substantial =
+      !round_.used || round_.lost || round_.bytes >= std::min(frame_size_, largest_frame()) / 2;
+  if (feedback.largest >= round_.end && substantial) end_round(feedback, now);
 }
 
 void CongestionWindow::end_round(const Feedback& feedback, Instant now) {
   const Duration standing = gauge_.end_round();
   if (round_.bytes >= 4 * frame_size_) measure_speed(now);
-  if (round_.used || round_.lost || round_.marks != 0) {
+  if (loaded() || round_.lost || round_.marks != 0) {
     if (competing_rounds_ != 0) {
       compete(standing, feedback, now);
     } else {
       keep_queue_short(standing, feedback);
     }
   }
+  if (rounds_since_lull_ < rounds_to_see_lull) ++rounds_since_lull_;
   round_ = {.end = feedback.next_number, .began = now, .used = in_flight_ >= window_ / 2};
 }
 
@@ -121,25 +130,25 @@ void CongestionWindow::keep_queue_short(Duration standing, const Feedback& feedb
   marked_share_ += (marked - marked_share_) / 8;
   float kept = round_.marks != 0 ? 1 - marked_share_ / 2 : 1;
 
-  if (round_.lost && loss_rate_ > heavy_loss && window_ > 4 * frame_size_)
-    kept = std::min(kept, Cubic::kept_on_loss);
+  if (round_.lost && loss_rate_ > heavy_loss && window_ > 4 * frame_size_) kept = std::min(kept, 0.7F);
   if (standing == QueueGauge::unknown) {
     if (kept < 1) cut(kept, feedback.next_number);
     return;
   }
 
   if (wary_rounds_ != 0 && --wary_rounds_ == 0) gauge_.excuse(gauge_.lowest());
-  if (round_.used) gauge_.excuse_at_most(standing);
+  lost_while_wary_ = wary_rounds_ != 0 && (lost_while_wary_ || round_.lost);
+  if (loaded()) gauge_.excuse_at_most(standing);
   const Duration unloaded = gauge_.unloaded() + passes_allowed * feedback.host_lag;
-  if (round_.used) kept = std::min(kept, answer_delay(standing, unloaded));
+  if (loaded()) kept = std::min(kept, answer_delay(standing, unloaded));
   if (round_.lost) kept = std::min(kept, answer_loss(standing, unloaded));
 
-  if (strikes_ == strikes_to_give_up) {
+  if (strikes_ >= (standing - unloaded > longest_excuse ? strikes_in_a_long_queue : strikes_to_give_up)) {
     stop_yielding(standing);
   } else if (kept < 1) {
     cut(kept, feedback.next_number);
   } else if (round_.used && !starting_) {
-    grow(standing - unloaded < target() / 4);
+    grow(standing - unloaded < least_target() / 4);
   }
 }
 
@@ -155,27 +164,28 @@ float CongestionWindow::answer_delay(Duration standing, Duration unloaded) {
   // A buffer that overflows stays full for a while after everyone has backed off.
   const bool draining = before - standing > queued / 8 || loss_rate_ > heavy_loss;
   if (strikes_ == 0 || !draining) ++strikes_;
-  const float fitting = ratio(unloaded + target() * 3 / 4, standing);
-  return strikes_ > 2 && !draining ? 0.5F : std::max(fitting, 0.5F);
+  return strikes_ > 2 && !draining ? 0.5F : std::max(ratio(unloaded + target() / 2, standing), 0.5F);
 }
 
 float CongestionWindow::answer_loss(Duration standing, Duration unloaded) const {
-  return std::max(ratio(unloaded + target() / 4, standing), Cubic::kept_on_loss);
+  return std::max(ratio(unloaded + least_target() / 4, standing), 0.5F);
 }
 
 // By the root of the window: little for each of many senders, yet enough for a long path, and still fair.
+float CongestionWindow::step() const { return std::max(512.0F, std::sqrt(64 * static_cast<float>(window_))); }
+
+// Doubling the step is not fair, so it waits until the link has plainly been left idle.
 void CongestionWindow::grow(bool queue_is_empty) {
-  constexpr int patient_rounds = 3;
-  constexpr int most_calm = 12;
+  constexpr int patient_rounds = 12;
+  constexpr int most_calm = 24;
   const auto window = static_cast<float>(window_);
   calm_rounds_ = static_cast<std::uint8_t>(queue_is_empty ? std::min(calm_rounds_ + 1, most_calm) : 0);
-  const float step = std::sqrt(64 * window);
-  const float hurried = std::ldexp(step, calm_rounds_ - patient_rounds);
-  resize(window + std::max(step, std::min(hurried, window / 4)));
+  const float hurried = std::ldexp(step(), calm_rounds_ - patient_rounds);
+  resize(window + std::max(step(), std::min(hurried, window / 4)));
 }
 
 void CongestionWindow::stop_yielding(Duration standing) {
-  if (wary_rounds_ == 0 && standing - gauge_.lowest() < longest_excuse) {
+  if (!lost_while_wary_ && standing - gauge_.lowest() < longest_excuse) {
     gauge_.excuse(standing);
   } else {
     competing_rounds_ = rounds_of_competing;
@@ -190,15 +200,20 @@ void CongestionWindow::compete(Duration standing, const Feedback& feedback, Inst
   const auto frame = static_cast<float>(frame_size_);
   const float frames = static_cast<float>(window_) / frame;
   const bool queued = standing != QueueGauge::unknown &&
-                      standing - gauge_.unloaded() - passes_allowed * feedback.host_lag > target() / 4;
+                      standing - gauge_.unloaded() - passes_allowed * feedback.host_lag > least_target() / 4;
   if (round_.marks != 0 || (round_.lost && (queued || loss_rate_ > heavy_loss))) {
-    const float overshoot = starting_ ? Cubic::kept_on_loss : 1;
-    cubic_.lost(overshoot * frames, now);
-    cut(std::min(std::max(overshoot * Cubic::kept_on_loss, 2 / frames), 1.0F), feedback.next_number);
+    // A queue that a rival has filled drops a few frames of anyone's. Only more show that we have our share.
+    const bool arriving = starting_ && round_.marks == 0 && !overflowed();
+    cubic_.lost(frames, now);
+    cut_at_ = feedback.next_number;
+    if (!arriving) cut(std::min(std::max(Cubic::kept_on_loss, 2 / frames), 1.0F), feedback.next_number);
   } else if (round_.used && !starting_) {
     resize(cubic_.grown(frames, now) * frame);
   }
   --competing_rounds_;
+  // If the queue went with the lull, the rivals are our own kind, and they stop too.
+  if (rounds_since_lull_ < rounds_to_see_lull && standing != QueueGauge::unknown && !queued)
+    competing_rounds_ = 0;
 }
 
 }  // namespace sluice::dataplane

@@ -4,6 +4,7 @@
 //  - a queue that stays when we back off is somebody else's, and for a while we compete for it as TCP does.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "core/time.hpp"
@@ -39,6 +40,8 @@ class CongestionWindow {
   [[nodiscard]] bool suits_loans() const {
     return open() && window_ >= initial && loss_rate_ < negligible_loss;
   }
+  // A window that is smaller than a jumbo frame would hear from the network too seldom.
+  [[nodiscard]] std::uint32_t largest_frame() const { return std::max(window_, ordinary_frame); }
   // What the pacer should let through in a round trip.
   [[nodiscard]] float paced_bytes() const;
 
@@ -58,6 +61,10 @@ class CongestionWindow {
     return true;
   }
 
+  [[nodiscard]] bool busy() const { return in_flight_ >= 2 * frame_size_; }
+  void lull_began() { rounds_since_lull_ = 0; }
+  // The pacer has kept a frame waiting, so the window is in use though little may be in flight.
+  void held_back() { round_.used = true; }
   // For a frame whose fate says nothing about congestion.
   void withdraw(std::uint32_t bytes) { in_flight_ -= bytes; }
   void lost(std::uint32_t bytes, std::uint64_t number);
@@ -69,6 +76,7 @@ class CongestionWindow {
  private:
   static constexpr std::uint32_t initial = 128 << 10;
   static constexpr std::uint32_t small_allowance = 4 << 10;
+  static constexpr std::uint32_t ordinary_frame = 1472;
   static constexpr float negligible_loss = 0.0005F;
 
   struct Round {
@@ -77,10 +85,15 @@ class CongestionWindow {
     std::uint32_t bytes = 0;
     std::uint32_t frames = 0;
     std::uint32_t marks = 0;
+    std::uint32_t lost_bytes = 0;
     bool used = false;  // a window that the sender does not use proves nothing
     bool lost = false;  // a frame that was sent since the last cut
   };
 
+  // The round carried enough to have built a queue.
+  [[nodiscard]] bool loaded() const { return round_.used || round_.bytes >= initial / 2; }
+  [[nodiscard]] bool overflowed() const { return round_.lost_bytes > 24 * frame_size_ + window_ / 16; }
+  [[nodiscard]] Duration least_target() const;
   [[nodiscard]] Duration target() const;
   [[nodiscard]] float ceiling() const;
   void resize(float bytes);
@@ -92,6 +105,7 @@ class CongestionWindow {
   // These two return the part of the window to keep.
   float answer_delay(Duration standing, Duration unloaded);
   [[nodiscard]] float answer_loss(Duration standing, Duration unloaded) const;
+  [[nodiscard]] float step() const;
   void grow(bool queue_is_empty);
   void stop_yielding(Duration standing);
   void compete(Duration standing, const Feedback& feedback, Instant now);
@@ -109,8 +123,10 @@ class CongestionWindow {
   std::uint8_t competing_rounds_ = 0;  // left
   std::uint8_t strikes_ = 0;           // rounds in which backing off did not shorten the queue
   std::uint8_t calm_rounds_ = 0;       // in a row, with no queue to speak of
-  bool starting_ = true;               // doubling each round
-  std::uint64_t cut_at_ = 0;           // frames sent before this one cannot cause another cut
+  std::uint8_t rounds_since_lull_ = 0;
+  bool lost_while_wary_ = false;
+  bool starting_ = true;      // doubling each round
+  std::uint64_t cut_at_ = 0;  // frames sent before this one cannot cause another cut
   Duration last_standing_{};
   Round round_;
   QueueGauge gauge_;

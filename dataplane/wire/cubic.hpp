@@ -12,7 +12,8 @@ namespace sluice::dataplane {
 // Windows are in frames.
 class Cubic {
  public:
-  static constexpr float kept_on_loss = 0.7F;
+  // TCP keeps 0.7, but it never backs off to see whether it is alone.
+  static constexpr float kept_on_loss = 0.75F;
 
   [[nodiscard]] bool has_lost() const { return peak_ != 0; }
 

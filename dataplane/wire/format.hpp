@@ -63,6 +63,7 @@ struct [[gnu::packed]] Ack {
   std::uint16_t delay_us = 0;  // since `largest` arrived
   std::uint16_t lag_us = 0;    // how long this host takes over one pass
   std::uint16_t marks = 0;     // frames that came with a congestion mark, so far; it wraps
+  std::uint16_t tick = 0;      // this host's clock, in units of 2^17 ns; it wraps
   std::uint32_t opens = 0;     // the serial of this side's next Open
 };
 

@@ -13,21 +13,25 @@ class HostLag {
  public:
   [[nodiscard]] Duration get() const { return lag_; }
 
+  // Passes that find nothing are quick, and say nothing about those that do.
   void pass_begins(Instant now) {
-    if (busy_since_ == never) return;
-    const Duration took = std::clamp(now - busy_since_, Duration::zero(), longest);
-    lag_ += (took - lag_) / (took > lag_ ? 2 : 16);
-    busy_since_ = never;
+    if (now > last_pass_) {
+      const Duration took = std::min(now - last_pass_, longest);
+      if (worked_ || took > lag_) lag_ += (took - lag_) / (took > lag_ ? 2 : 16);
+    }
+    last_pass_ = now;
   }
+  void pass_ends(bool worked) { worked_ = worked; }
 
-  // After a pass that found nothing, the host may sleep; but then a frame wakes it.
-  void pass_worked(Instant began) { busy_since_ = began; }
+  // Sleep keeps no frame waiting, since a frame ends it.
+  void may_sleep() { last_pass_ = never; }
 
  private:
   static constexpr Duration longest = std::chrono::milliseconds(2);
 
   Duration lag_{};
-  Instant busy_since_ = never;
+  Instant last_pass_ = never;
+  bool worked_ = false;
 };
 
 }  // namespace sluice::dataplane

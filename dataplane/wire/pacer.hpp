@@ -20,8 +20,13 @@ class Pacer {
     slack_ = std::max(round_trip / 8, least_slack + 4 * host_lag);
   }
 
+  void pause(Duration length, Instant now) { next_ = std::max(next_, now) + length; }
+
   void sent(std::uint32_t bytes, Instant now) {
-    const Duration takes{static_cast<std::int64_t>(static_cast<float>(bytes) * ns_per_byte_)};
+    // From a half to one and a half times the gap, or senders with equal windows fall into step and collide.
+    noise_ = noise_ * 1664525 + 1013904223 + static_cast<std::uint32_t>(now.time_since_epoch().count());
+    const float stretch = 0.5F + static_cast<float>(noise_) * 0x1p-32F;
+    const Duration takes{static_cast<std::int64_t>(static_cast<float>(bytes) * ns_per_byte_ * stretch)};
     next_ = std::max(next_, now - slack_) + takes;
   }
 
@@ -31,6 +36,7 @@ class Pacer {
   Instant next_{};
   Duration slack_{};  // unused time that is kept, so that a host which comes late can send a batch
   float ns_per_byte_ = 0;
+  std::uint32_t noise_ = 0;
 };
 
 }  // namespace sluice::dataplane

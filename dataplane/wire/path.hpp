@@ -6,6 +6,7 @@
 #include "core/index_list.hpp"
 #include "dataplane/wire/congestion.hpp"
 #include "dataplane/wire/frame_limit.hpp"
+#include "dataplane/wire/lull.hpp"
 #include "dataplane/wire/pacer.hpp"
 #include "dataplane/wire/received_frames.hpp"
 #include "dataplane/wire/round_trip.hpp"
@@ -87,6 +88,7 @@ struct Path {
   RoundTrip round_trip;
   Pacer pacer;
   FrameLimit frame_limit;
+  Lull lull;
   SourcePort source_port;
   CongestionWindow window;
   ReceivedFrames received;

@@ -27,7 +27,9 @@ class EmbeddedRoute final : public HomeRoute {
         handshaker_(world.engine, drivers_of(rails_)),
         port_(engine_.attach(world.id, world.secret, listener)),
         locator_(engine_.locator(port_)),
-        port_chosen_(world.port_chosen) {}
+        port_chosen_(world.port_chosen) {
+    if (world.watcher != nullptr) *world.watcher = &engine_;
+  }
   EmbeddedRoute(const EmbeddedRoute&) = delete;
   EmbeddedRoute& operator=(const EmbeddedRoute&) = delete;
   EmbeddedRoute(EmbeddedRoute&&) = delete;

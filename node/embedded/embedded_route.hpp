@@ -7,6 +7,10 @@
 #include "dataplane/wire/config.hpp"
 #include "hw/rails.hpp"
 
+namespace sluice::dataplane {
+class Engine;
+}
+
 namespace sluice::node {
 
 struct EmbeddedSettings {
@@ -27,6 +31,7 @@ struct Surroundings {
   EndpointId id{};
   Secret secret{};
   bool port_chosen = true;
+  const dataplane::Engine** watcher = nullptr;  // is told where the engine is
 };
 
 std::unique_ptr<HomeRoute> make_embedded_route(Surroundings surroundings, ChannelListener& listener);

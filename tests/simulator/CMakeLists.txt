@@ -1,8 +1,12 @@
-# Other suites and the benchmarks link this too.
-add_library(sluice_simulator STATIC network.cpp node.cpp)
-target_link_libraries(sluice_simulator PUBLIC sluice_embedded sluice_matching GTest::gmock)
+# Other suites and the benchmarks link these too.
+add_library(sluice_simulator STATIC bare_engine.cpp network.cpp node.cpp)
+target_link_libraries(sluice_simulator PUBLIC sluice_embedded sluice_matching GTest::gtest)
 sluice_compile_as(sluice_simulator test)
+
+add_library(sluice_scenarios STATIC applications.cpp heap.cpp scenarios.cpp)
+target_link_libraries(sluice_scenarios PUBLIC sluice_simulator)
+sluice_compile_as(sluice_scenarios test)
 
 sluice_test(simulator
   SOURCES traffic_test.cpp failure_test.cpp
-  USES sluice_simulator)
+  USES sluice_scenarios)

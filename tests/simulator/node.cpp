@@ -5,6 +5,14 @@
 #include "core/environment.hpp"
 
 namespace sluice::test {
+namespace {
+
+constexpr std::uint64_t callback_flag = std::uint64_t{1} << 63U;
+
+// What a machine takes over one step.
+constexpr Duration pass = 500ns;
+
+}  // namespace
 
 Payload pattern(std::size_t size, std::uint64_t seed) {
   Payload bytes(size + sizeof seed);
@@ -16,13 +24,13 @@ Payload pattern(std::size_t size, std::uint64_t seed) {
   return bytes;
 }
 
-Node::Node(Network& network, Ipv4 ip, NodeSettings settings) : exchange(settings.matching) {
-  const auto draw = [&] { return network.below(~std::uint64_t{0}) + 1; };
-  node::Surroundings world{.clock = Network::now, .engine = settings.engine, .id = EndpointId{draw()}};
-  world.rails.push_back(network.make_rail({ip, default_port}, settings.frame_size));
-  world.engine.incarnation = Incarnation{draw()};
-  store(world.engine.seed.data(), draw());
-  store(world.secret.data(), draw());
+Node::Node(Network& network, Ipv4 ip, const NodeSettings& settings) : exchange(settings.matching) {
+  node::Surroundings world{.rails = make_rails(network, ip, settings.rails),
+                           .clock = Network::now,
+                           .engine = seeded(network, settings.engine),
+                           .id = EndpointId{draw_id(network)},
+                           .watcher = &engine_};
+  store(world.secret.data(), draw_id(network));
   route_ = node::make_embedded_route(std::move(world), exchange.inlet(matching::WayKind::engine));
   exchange.add_route(matching::WayKind::engine, *route_);
   exchange.tend(Network::now(), true);
@@ -55,63 +63,100 @@ Statistics Node::statistics() const {
   return statistics;
 }
 
-Instant Node::step() {
-  exchange.tend(Network::now(), true);
-  std::size_t work = route_->tend();
-  work += route_->poll();
-  work += exchange.advance();
+Context Node::on_completion(std::function<void(const Status&)> then) {
+  callbacks_.push_back(std::move(then));
+  return Context{(callbacks_.size() - 1) | callback_flag};
+}
+
+std::size_t Node::take_completions() {
+  std::size_t callbacks = 0;
   for (Completion completion; exchange.completions().pop({&completion, 1}) != 0;) {
     if (completion.kind == Completion::Kind::departure) {
       departures.push_back(completion.status);
-      continue;
+    } else if ((raw(completion.context) & callback_flag) != 0) {
+      callbacks_.at(raw(completion.context) ^ callback_flag)(completion.status);
+      ++callbacks;
+    } else {
+      Job& job = jobs_.at(raw(completion.context));
+      job.status = completion.status;
+      ++job.completions;
+      --pending_;
     }
-    Job& job = jobs_.at(raw(completion.context));
-    job.status = completion.status;
-    ++job.completions;
-    --pending_;
   }
+  return callbacks;
+}
+
+Instant Node::step() {
+  exchange.tend(Network::now(), !computing);
+  std::size_t work = route_->tend();
+  work += route_->poll();
+  work += exchange.advance();
+  if (!computing) work += take_completions();
   descriptors_.clear();
   return work != 0 ? Network::now() : std::min(route_->prepare_sleep(descriptors_), exchange.next_deadline());
 }
 
-void Cluster::exit(Node& node) {
-  nodes_.remove_if([&](const Node& other) { return &other == &node; });
+void Cluster::exit(Machine& machine) {
+  for (Member& member : machines_) {
+    if (member.machine.get() == &machine) return member.machine.reset();
+  }
 }
 
-void Cluster::kill(Node& node) {
+void Cluster::kill(Machine& machine) {
   auto blocks = std::exchange(network.blocks, [](NetAddress, NetAddress, std::size_t) { return true; });
-  exit(node);
+  exit(machine);
   network.blocks = std::move(blocks);
 }
 
-// Nodes sleep exactly as long as they ask to, so one that forgets a timer stalls the run.
-bool Cluster::run_until(const std::function<bool()>& done, Duration limit) {
-  constexpr Duration pass = 500ns;
+void Cluster::step(std::uint32_t index) {
+  Member& member = machines_[index];
+  if (member.machine == nullptr || member.machine->paused) return;
+  Instant next = Network::now();
+  if (next >= member.busy_until) {
+    member.busy_until = next + pass;
+    next = member.machine->step();
+  }
+  network.wakeups.no_later_than(index, std::max(next, member.busy_until));
+}
+
+// Machines sleep exactly as long as they ask to, so one that forgets a timer stalls the run.
+bool Cluster::run(const std::function<bool()>& done, Duration limit, bool step_all) {
   const Instant end = Network::now() + limit;
-  while (!done()) {
+  for (bool first = true; !done(); first = false) {
     if (Network::now() >= end) return false;
-    Instant wake = end;
-    for (Node& node : nodes_) {
-      if (!node.paused) wake = std::min(wake, node.step());
+    network.deliver_due();
+    for (std::uint32_t index = 0; (first || step_all) && index < machines_.size(); ++index) {
+      network.wakeups.no_later_than(index, Network::now());
     }
+    while (network.wakeups.next() <= Network::now()) step(network.wakeups.pop());
     if (done()) break;
-    wake = std::min(wake, network.next_arrival());
-    Network::advance(std::max(wake - Network::now(), pass));
+    const Instant next = std::min({end, network.wakeups.next(), network.next_event()});
+    Network::advance(std::max(next - Network::now(), step_all ? pass : Duration::zero()));
   }
   return true;
 }
 
-bool Cluster::finish_all() {
-  return run_until([&] {
-    return std::all_of(nodes_.begin(), nodes_.end(), [](const Node& node) { return node.pending() == 0; });
-  });
+bool Cluster::finish_all(Duration limit) {
+  const auto finished = [](const Member& member) {
+    const auto* node = dynamic_cast<const Node*>(member.machine.get());
+    return node == nullptr || node->pending() == 0;
+  };
+  const Instant end = Network::now() + limit;
+  while (!std::ranges::all_of(machines_, finished)) {
+    const auto* busy =
+        dynamic_cast<const Node*>(std::ranges::find_if_not(machines_, finished)->machine.get());
+    if (!wait_until([&] { return busy->pending() == 0; }, end - Network::now())) return false;
+  }
+  return true;
 }
 
 void for_each_seed(std::uint64_t usual, const std::function<void(std::uint64_t)>& trial) {
-  const std::optional<std::string> asked = environment("SLUICE_SEEDS");
-  const std::uint64_t count = asked ? std::stoull(*asked) : usual;
-  for (std::uint64_t seed = 1; seed <= count && !testing::Test::HasFailure(); ++seed) {
-    SCOPED_TRACE("seed " + std::to_string(seed));
+  const std::string asked = environment("SLUICE_SEEDS").value_or(std::to_string(usual));
+  const std::size_t dash = asked.find('-');
+  const std::uint64_t first = dash == std::string::npos ? 1 : std::stoull(asked);
+  const std::uint64_t last = std::stoull(asked.substr(dash + 1));
+  for (std::uint64_t seed = first; seed <= last && !testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE(testing::Message() << "repeat this with SLUICE_SEEDS=" << seed << '-' << seed);
     trial(seed);
   }
 }

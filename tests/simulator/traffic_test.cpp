@@ -1,23 +1,8 @@
 // Messages through a network that loses, repeats, reorders and damages frames.
 #include <gtest/gtest.h>
 
-#include <cstdlib>
-
+#include "tests/simulator/heap.hpp"
 #include "tests/simulator/node.hpp"
-
-namespace {
-std::size_t allocations = 0;
-}
-
-[[gnu::noinline]] void* operator new(std::size_t size) {
-  if (!sluice::test::Network::busy) ++allocations;
-  return std::malloc(size);
-}
-[[gnu::noinline]] void* operator new(std::size_t size, const std::nothrow_t&) noexcept {
-  return operator new(size);
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
 namespace sluice::test {
 namespace {
@@ -94,7 +79,7 @@ void exchange_under_faults(std::uint64_t seed, NodeSettings settings) {
   if (network.chance(0.3)) settings.matching.unexpected_bytes = 64 << 10;
   std::vector<Node*> nodes(2 + network.below(3));
   for (Node*& node : nodes) {
-    settings.frame_size = std::array{512U, 1472U, 1472U, 8972U}[network.below(4)];
+    settings.rails[0].frame_size = std::array{512U, 1472U, 1472U, 8972U}[network.below(4)];
     node = &cluster.add(settings);
   }
 
@@ -180,10 +165,10 @@ TEST(Simulator, NothingIsAllocatedForEachFrame) {
       a.send(peer, Tag{}, Payload(size));
       b.receive(any_peer, any_tag, size);
     }
-    const std::size_t allocations_before = allocations;
+    const std::size_t allocations_before = allocations();
     const std::uint64_t frames_before = b.statistics().frames_received;
     ASSERT_TRUE(cluster.finish_all());
-    allocated = allocations - allocations_before;
+    allocated = allocations() - allocations_before;
     frames = b.statistics().frames_received - frames_before;
   }
   EXPECT_GT(frames, 5000U);
@@ -258,8 +243,9 @@ TEST(Simulator, AWantedMessageBehindEitherBudgetArrivesWhileAnotherPeersAreTaken
 TEST(Simulator, TrafficPassesAHopThatDropsLargeFrames) {
   Cluster cluster(1);
   cluster.network.blocks = [](NetAddress, NetAddress, std::size_t size) { return size > 1300; };
-  const Workload workload(cluster, {&cluster.add({.frame_size = 8972}), &cluster.add({.frame_size = 8972})},
-                          100);
+  const Workload workload(
+      cluster, {&cluster.add({.rails{{.frame_size = 8972}}}), &cluster.add({.rails{{.frame_size = 8972}}})},
+      100);
   ASSERT_TRUE(cluster.finish_all());
   workload.check();
 }
