@@ -1,0 +1,1 @@
+sluice_test(threads SOURCES threads_test.cpp USES sluice sluice_test_support)
