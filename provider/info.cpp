@@ -212,6 +212,8 @@ fi_info* make_offer(std::uint32_t version, const char* node, std::uint64_t flags
   *offer->rx_attr = offer_rx(rx, offer->caps);
   offer_domain(*offer->domain_attr, domain, offer->caps, version);
   offer->fabric_attr->name = offer_name(or_empty(hints.fabric_attr).name);
+  // Open MPI 5 shares a domain between its components, and expects its fabric back with it.
+  offer->fabric_attr->fabric = or_empty(hints.fabric_attr).fabric;
   offer_destination(*offer, hints, node, flags);
   return offer.release();
 }

@@ -128,6 +128,7 @@ class Implementations : public Mpi, public testing::WithParamInterface<std::stri
     const Outcome outcome = cluster.run(on_sluice(job(cluster, ranks) + arguments));
     ASSERT_TRUE(outcome.ok()) << outcome;
     EXPECT_THAT(outcome.out, HasSubstr(std::to_string(ranks) + " ranks passed"));
+    EXPECT_THAT(outcome.err, Not(HasSubstr("Open MPI failed"))) << "it exits with 0 all the same";
     expect_carried_by_sluice(cluster, outcome, ranks);
   }
 
