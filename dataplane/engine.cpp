@@ -5,6 +5,7 @@
 #include "core/overloaded.hpp"
 #include "dataplane/connections.hpp"
 #include "dataplane/loopback.hpp"
+#include "dataplane/rdma/mover.hpp"
 #include "dataplane/rx/receiver.hpp"
 #include "dataplane/snapshot.hpp"
 #include "dataplane/tx/transmitter.hpp"
@@ -49,6 +50,7 @@ struct Engine::Parts final : AckHandler {
   Receiver rx{state, delivery, *this};
   Transmitter tx{state, recovery};
   Connections connections{state, delivery, recovery};
+  std::unique_ptr<rdma::Mover> rdma;  // null without RDMA
 };
 
 Engine::Engine(const EngineConfig& config, std::span<hw::Driver* const> rails, hw::Driver* local)
@@ -60,6 +62,8 @@ Engine::Engine(const EngineConfig& config, std::span<hw::Driver* const> rails, h
     all[index].driver = index < rails.size() ? rails[index] : local;
     all[index].index = static_cast<RailIndex>(index);
   }
+  parts_->rdma = rdma::Mover::make(parts_->state, parts_->delivery, parts_->recovery, parts_->tx);
+  parts_->state.offload = parts_->rdma.get();
 }
 
 Engine::~Engine() = default;
@@ -70,6 +74,7 @@ std::size_t Engine::poll(Instant now) {
   parts.state.retire_activities();
   std::size_t work = 0;
   for (Rail& rail : parts.state.rails) work += parts.rx.receive(rail, now);
+  if (parts.rdma) work += parts.rdma->receive();
   work += parts.delivery.resume();
   work += parts.connections.expire(now);
   work += flush(now);
@@ -78,7 +83,7 @@ std::size_t Engine::poll(Instant now) {
 }
 
 std::size_t Engine::flush(Instant now) {
-  std::size_t work = 0;
+  std::size_t work = parts_->rdma ? parts_->rdma->transmit(now) : 0;
   for (Rail& rail : parts_->state.rails) work += parts_->tx.transmit(rail, now);
   if (parts_->state.to_time != ChannelId{}) parts_->start_timing(now);
   return work;
@@ -90,6 +95,7 @@ Instant Engine::prepare_sleep(Instant now, std::vector<int>& descriptors) {
   if (sent || !parts_->loopback.empty() || !state.resumed.empty() || !state.questions.empty()) return now;
   state.lag.may_sleep();
   Instant wake = state.timers.next();
+  if (parts_->rdma) wake = std::min(wake, parts_->rdma->next_deadline());
   if (!state.rails.back().idle()) wake = std::min(wake, now + blind_poll_interval);
   for (const Rail& rail : parts_->devices()) {
     const int descriptor = rail.driver->wait_descriptor();
@@ -200,7 +206,8 @@ std::string_view Engine::carrier(ChannelId channel) const {
   const State& state = parts_->state;
   const std::uint32_t connection = state.channels[channel].connection;
   const std::uint32_t lead = connection == no_index ? no_index : state.connections.at(connection).lead;
-  return state.rails[lead == no_index ? 0 : state.paths.at(lead).rail].driver->info().driver;
+  if (lead == no_index) return state.rails.front().driver->info().driver;
+  return state.rails[state.paths.at(lead).rail].driver->carrier(state.paths.at(lead).remote);
 }
 
 std::byte* Engine::reserve(ChannelId channel, std::size_t size) {
@@ -236,6 +243,7 @@ PushId Engine::push(ChannelId channel, SinkId sink, std::uint64_t offset, Bytes 
   state.activate(index_of(channel)).pushes.push_back(state.pushes, index_of(id));
   // A sink's id arrives on the channel, so only a confused caller pushes before that is open.
   if (sender.connection != no_index && sender.open_at_both_ends()) {
+    if (parts_->rdma && parts_->rdma->take(index_of(id))) return id;
     turns::queue_push(state, index_of(id));
     state.wake(state.connections.at(sender.connection));
   }
@@ -265,7 +273,11 @@ void Engine::shut_down() {
       [&](auto slot, Connection&) { parts_->connections.drop(index_of(slot), Errc::peer_closed); });
 }
 
-EngineImage Engine::save() const { return take_snapshot(parts_->state); }
+EngineImage Engine::save() const {
+  // Or the device would go on touching buffers that the successor then gives back to their owners.
+  if (parts_->rdma) parts_->rdma->fall_back();
+  return take_snapshot(parts_->state);
+}
 
 void Engine::restore(const EngineImage& image, Heirs& heirs, Instant now) {
   restore_snapshot(image, parts_->state, parts_->connections, heirs, now);

@@ -97,7 +97,7 @@ class Engine {
   void shut_down();
 
   // For a takeover, when there are no questions. Only a new engine with the same incarnation and rails can be
-  // restored; that throws Error if the image is damaged.
+  // restored; that throws Error if the image is damaged. Transfers that were going by RDMA go on in frames.
   [[nodiscard]] EngineImage save() const;
   void restore(const EngineImage& image, Heirs& heirs, Instant now);
 

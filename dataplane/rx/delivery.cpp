@@ -65,27 +65,37 @@ bool Delivery::drain(std::uint32_t index) {
   return true;
 }
 
-bool Delivery::bulk(std::uint32_t connection, const chunk::Bulk& header, Bytes bytes) {
+SinkId Delivery::find_sink(std::uint32_t connection, const chunk::Bulk& header, std::uint64_t size) const {
   const Channel* channel = state_.channels.find_at(header.channel_index);
-  if (channel == nullptr || channel->connection != connection) return true;
+  if (channel == nullptr || channel->connection != connection) return {};
   if (const Activity* busy = state_.find_activity(*channel); busy == nullptr || busy->sinks.empty())
-    return true;
+    return {};
   // A sink that has filled or closed is gone, so a late frame finds nothing to write to.
-  ChannelListener& listener = state_.listener(*channel);
-  const SinkId id = listener.resolve(header.sink);
-  Sink* sink = state_.sinks.find(id);
-  if (sink == nullptr || sink->channel != header.channel_index) return true;
-  const std::size_t size = sink->buffer.size();
-  if (header.offset > size || bytes.size() > size - header.offset) return true;
-  if (header.offset > sink->placed.floor() && sink->placed.crowded()) return false;
+  const SinkId id = state_.listener(*channel).resolve(header.sink);
+  const Sink* sink = state_.sinks.find(id);
+  if (sink == nullptr || sink->channel != header.channel_index) return {};
+  const std::size_t room = sink->buffer.size();
+  return header.offset > room || size > room - header.offset ? SinkId{} : id;
+}
 
-  copy_bytes(sink->buffer.data() + header.offset, bytes.data(), bytes.size());
-  sink->placed.add(header.offset, header.offset + bytes.size());
-  if (sink->placed.floor() == size) {
-    const Cookie cookie = sink->cookie;
-    state_.remove_sink(index_of(id));
-    listener.filled(cookie);
-  }
+bool Delivery::placed(SinkId id, std::uint64_t offset, std::uint64_t size) {
+  Sink& sink = state_.sinks[id];
+  sink.placed.add(offset, offset + size);
+  if (sink.placed.floor() != sink.buffer.size()) return false;
+  const Cookie cookie = sink.cookie;
+  ChannelListener& listener = state_.listener(state_.channels.at(sink.channel));
+  state_.remove_sink(index_of(id));
+  listener.filled(cookie);
+  return true;
+}
+
+bool Delivery::bulk(std::uint32_t connection, const chunk::Bulk& header, Bytes bytes) {
+  const SinkId id = find_sink(connection, header, bytes.size());
+  if (id == SinkId{}) return true;
+  const Sink& sink = state_.sinks[id];
+  if (!sink.has_room_at(header.offset)) return false;
+  copy_bytes(sink.buffer.data() + header.offset, bytes.data(), bytes.size());
+  placed(id, header.offset, bytes.size());
   return true;
 }
 

@@ -16,6 +16,12 @@ class Delivery {
   [[nodiscard]] bool stream(std::uint32_t index, std::uint64_t offset, Bytes bytes);
   [[nodiscard]] bool bulk(std::uint32_t connection, const chunk::Bulk& header, Bytes bytes);
 
+  // The two halves of that. The sink is zero unless it is open to that connection and has such a range, and
+  // the second returns whether it filled.
+  [[nodiscard]] SinkId find_sink(std::uint32_t connection, const chunk::Bulk& header,
+                                 std::uint64_t size) const;
+  bool placed(SinkId id, std::uint64_t offset, std::uint64_t size);
+
   // The peer or the connection has ended the channel.
   void end(std::uint32_t index, Errc cause);
 

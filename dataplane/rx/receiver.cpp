@@ -105,6 +105,8 @@ bool Receiver::dispatch(const Arrival& arrival, ChunkView view) {
       return parse<chunk::Open>(arrival, view.body);
     case ChunkKind::close:
       return parse<chunk::Close>(arrival, view.body);
+    case ChunkKind::pair:
+      return parse<chunk::Pair>(arrival, view.body);
     default:
       return true;
   }
@@ -187,6 +189,11 @@ bool Receiver::on(const Arrival& arrival, const chunk::Stream& header, Bytes byt
 
 bool Receiver::on(const Arrival& arrival, const chunk::Bulk& header, Bytes bytes) {
   return delivery_.bulk(arrival.connection, header, bytes);
+}
+
+bool Receiver::on(const Arrival& arrival, const chunk::Pair& signal, Bytes) {
+  if (state_.offload != nullptr) state_.offload->hear(arrival.path, signal, arrival.now);
+  return true;
 }
 
 }  // namespace sluice::dataplane

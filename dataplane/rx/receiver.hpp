@@ -48,6 +48,7 @@ class Receiver {
   bool on(const Arrival& arrival, const chunk::Close& close, Bytes);
   bool on(const Arrival& arrival, const chunk::Stream& header, Bytes bytes);
   bool on(const Arrival& arrival, const chunk::Bulk& header, Bytes bytes);
+  bool on(const Arrival& arrival, const chunk::Pair& signal, Bytes);
 
   // Null unless the channel exists and belongs to this frame's connection.
   [[nodiscard]] Channel* find_channel(const Arrival& arrival, ChannelId id) const;

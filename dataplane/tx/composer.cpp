@@ -66,6 +66,12 @@ bool Composer::compose(Fragment& fragment) {
   return true;
 }
 
+void Composer::compose(Fragment& fragment, const chunk::Pair& signal) {
+  begin(fragment, hw::min_frame_size);
+  frame_.add(signal);
+  seal(fragment);
+}
+
 // Acknowledgements, signals and probes are small and free others to send, so they ignore the window.
 Composer::Plan Composer::plan() {
   if (!path_.up()) return {};

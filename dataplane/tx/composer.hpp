@@ -15,6 +15,8 @@ class Composer {
 
   // False if there was nothing to say. The caller adds the checksum.
   bool compose(Fragment& fragment);
+  // A frame with that alone.
+  void compose(Fragment& fragment, const chunk::Pair& signal);
 
  private:
   // What may go into the next frame.

@@ -113,19 +113,20 @@ CongestionWindow::Feedback Recovery::settle(Path& path, const chunk::Ack& ack, B
   return feedback;
 }
 
-void Recovery::confirm_bulk(const Content& content) {
-  Push* push = state_.pushes.find(PushId{content.owner});
+void Recovery::confirm_bulk(PushId id, std::uint64_t offset, std::uint64_t size) {
+  Push* push = state_.pushes.find(id);
   if (push == nullptr) return;
-  push->acknowledged.add(content.offset, content.offset + content.size);
+  push->acknowledged.add(offset, offset + size);
   if (push->acknowledged.floor() != push->bytes.size()) return;
   const Cookie cookie = push->cookie;
   const Channel& channel = state_.channels.at(push->channel);
-  state_.remove_push(index_of(content.owner));
+  state_.remove_push(index_of(id));
   state_.listener(channel).pushed(cookie);
 }
 
 void Recovery::confirm(const Content& content, Instant now) {
-  if (content.kind == Content::Kind::bulk) return confirm_bulk(content);
+  if (content.kind == Content::Kind::bulk)
+    return confirm_bulk(PushId{content.owner}, content.offset, content.size);
   const ChannelId id{content.owner};
   const Channel* channel = state_.channels.find(id);
   if (channel == nullptr || channel->activity == no_index) return;

@@ -20,11 +20,13 @@ class Recovery {
 
   void set_timer(std::uint32_t index);
 
+  // The peer has those bytes. The push may have gone.
+  void confirm_bulk(PushId id, std::uint64_t offset, std::uint64_t size);
+
  private:
   // Takes what the acknowledgement covers out of the path's flight.
   CongestionWindow::Feedback settle(Path& path, const chunk::Ack& ack, Bytes ranges, Instant now);
   void confirm(const Content& content, Instant now);
-  void confirm_bulk(const Content& content);
   void detect_losses(Path& path, Instant now);
 
   // How long after `quiet_since` the path is probed.

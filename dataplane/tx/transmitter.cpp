@@ -120,4 +120,13 @@ void Transmitter::transmit(const ControlFrame& frame) {
   hand_over(rail, burst.first(1));
 }
 
+void Transmitter::transmit(std::uint32_t path, const chunk::Pair& signal, Instant now) {
+  Rail& rail = state_.rails[state_.paths.at(path).rail];
+  const std::span<Fragment> burst = rail.driver->reserve();
+  if (burst.empty()) return;
+  Composer(state_, path, now).compose(burst[0], signal);
+  add_checksum({burst[0].data, burst[0].size});
+  hand_over(rail, burst.first(1));
+}
+
 }  // namespace sluice::dataplane

@@ -17,6 +17,7 @@ class Transmitter {
 
   // Dropped if the rail is backed up; the handshaker repeats itself.
   void transmit(const ControlFrame& frame);
+  void transmit(std::uint32_t path, const chunk::Pair& signal, Instant now);
 
  private:
   // Each returns the number of frames. A loan is for the first path of the backlog, if it has bulk to send.

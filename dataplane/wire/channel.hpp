@@ -18,6 +18,12 @@ struct Sink {
   Cookie cookie{};
   RangeSet placed;
   ListLinks in_channel;
+  std::uint32_t offloaded_on = no_index;  // the connection whose RDMA pair has been let into it
+
+  // A peer could otherwise make islands without end.
+  [[nodiscard]] bool has_room_at(std::uint64_t offset) const {
+    return offset <= placed.floor() || !placed.crowded();
+  }
 };
 
 struct Push {
@@ -29,7 +35,9 @@ struct Push {
   std::uint64_t sent = 0;
   RangeSet acknowledged;
   ListLinks in_channel;
-  ListLinks in_share;  // while it has bytes that were never sent
+  ListLinks in_share;                     // while it has bytes that were never sent
+  ListLinks in_pair;                      // instead, while it goes by RDMA
+  std::uint32_t offloaded_on = no_index;  // the connection whose pair has it
 };
 
 // One direction's credit, as both ends keep it. The receiver grants, the sender may give some back,

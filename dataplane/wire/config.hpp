@@ -24,6 +24,9 @@ struct EngineConfig {
   // The credit that one port's senders share, and so the most that the engine ever holds for it.
   std::uint32_t port_credit_bytes = 4 << 20;
 
+  // Whether large pushes may go by RDMA, where a rail has it. Those bytes are never in a frame.
+  bool rdma = true;
+
   // Where counters begin. Tests start them just below a wrap.
   std::uint64_t first_frame_number = 0;
   std::uint32_t first_generation = 0;

@@ -25,6 +25,9 @@ struct FrameCounters {
   Counter paths_down;        // now
   Counter port_changes;      // paths that moved to another source port
   Counter mtu_reductions;    // paths that met a hop which drops large frames
+  Counter rdma_rx_bytes;
+  Counter rdma_tx_bytes;
+  Counter rdma_fallbacks;  // times that bulk went back to frames
   DurationHistogram round_trip;
 };
 

@@ -47,6 +47,7 @@ enum class ChunkKind : std::uint8_t {
   reset,
   lookup,
   found,
+  pair,
 };
 
 struct [[gnu::packed]] ChunkHeader {
@@ -126,6 +127,24 @@ struct [[gnu::packed]] RailOffer {
 };
 
 // Always of one size, so that the reply is no larger than the question.
+// Sets up an RDMA pair for one direction of a connection, and says how it stands. Never repeated when lost:
+// the sender of the bulk asks again.
+struct [[gnu::packed]] Pair {
+  static constexpr ChunkKind kind = ChunkKind::pair;
+  enum class Step : std::uint8_t {
+    invite,  // from the sender
+    ask,
+    open,  // from the receiver
+    closed,
+    failed,
+  };
+
+  Step step{};
+  std::uint64_t serial = 0;
+  std::uint64_t placed = 0;  // how many pieces the receiver has
+  std::array<std::byte, 40> name{};
+};
+
 struct [[gnu::packed]] Hello {
   static constexpr ChunkKind kind = ChunkKind::hello;
   Incarnation from{};

@@ -40,6 +40,7 @@ std::pair<std::uint32_t, bool> State::connection_to(Incarnation peer) {
 }
 
 void State::remove_connection(std::uint32_t index) {
+  if (offload != nullptr) offload->forget(index);
   Connection& connection = connections.at(index);
   const auto clear = [&](SentQueue& queue) {
     while (!queue.empty()) sent.erase_at(queue.pop_front(sent));
@@ -212,11 +213,13 @@ void State::remove_channel(std::uint32_t index) {
 }
 
 void State::remove_sink(std::uint32_t index) {
+  if (sinks.at(index).offloaded_on != no_index) offload->release_sink(index);
   activate(sinks.at(index).channel).sinks.erase(sinks, index);
   sinks.erase_at(index);
 }
 
 void State::remove_push(std::uint32_t index) {
+  if (pushes.at(index).offloaded_on != no_index) offload->release_push(index);
   turns::withdraw_push(*this, index);
   activate(pushes.at(index).channel).pushes.erase(pushes, index);
   pushes.erase_at(index);

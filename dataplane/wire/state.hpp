@@ -15,6 +15,7 @@
 #include "dataplane/wire/control.hpp"
 #include "dataplane/wire/counters.hpp"
 #include "dataplane/wire/host_lag.hpp"
+#include "dataplane/wire/offload.hpp"
 #include "hw/driver.hpp"
 
 namespace sluice::dataplane {
@@ -110,6 +111,7 @@ struct State {
   BlockPool blocks{counters.blocks_in_use};
   std::vector<Rail> rails;  // the devices, then the loopback
   HostLag lag;
+  Offload* offload = nullptr;  // null without RDMA
 
   SlotTable<PortId, Port> ports;
   SlotTable<Slot, Connection> connections;

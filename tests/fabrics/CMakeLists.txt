@@ -1,6 +1,6 @@
 include(${PROJECT_SOURCE_DIR}/tests/guest/guest.cmake)
 
-sluice_test(fabric SOURCES rail_test.cpp USES sluice_fabric sluice_test_support)
+sluice_test(fabric SOURCES rail_test.cpp rdma_test.cpp USES sluice_fabric sluice_dataplane sluice_test_support)
 
 if(TARGET sluice_verbs AND TARGET sluice_ofi AND TARGET sluice_ucx)
   # libfabric loads whatever is named *-fi.so in FI_PROVIDER_PATH, so it has a folder to itself.
@@ -13,6 +13,6 @@ if(TARGET sluice_verbs AND TARGET sluice_ofi AND TARGET sluice_ucx)
   sluice_test(fabrics SOURCES host_test.cpp USES sluice_conformance LABEL system)
   add_dependencies(fabrics_test sluice_verbs sluice_ofi sluice_ucx sluice_cli strict_provider sluice-fi)
 
-  sluice_guest_test(roce SOURCES roce_test.cpp USES sluice_conformance)
+  sluice_guest_test(roce SOURCES roce_test.cpp USES sluice_conformance sluice_dataplane)
   add_dependencies(roce_test sluice_verbs sluice_ofi sluice_ucx sluice_cli)
 endif()
