@@ -1,6 +1,6 @@
 // Other people's headers that most files include. Parsing them is most of a file's compile time.
-// Clang's tools see none of this, so clang-tidy still finds a missing include.
-#ifndef __clang__
+// Clang's tools see none of this, unless .ci/tidy has precompiled it for them.
+#if !defined(__clang__) || defined(SLUICE_LINT)
 
 #include <absl/container/flat_hash_map.h>
 #include <fmt/core.h>

@@ -14,7 +14,7 @@ local header = {
   {"path_and_epoch", 1, id}, {"connection", 8, id}, {"number", 8},
 }
 local chunks = {
-  {name = "ack", {"largest", 8}, {"delay_us", 2}, {"lag_us", 2}, {"marks", 2}, {"opens", 4},
+  {name = "ack", {"largest", 8}, {"delay_us", 2}, {"lag_us", 2}, {"marks", 2}, {"tick", 2}, {"opens", 4},
    repeated = {{"below", 4}, {"count", 4}}},
   {name = "ping", rest = "padding"},
   {name = "open", {"source", 8, id}, {"from", 8, id}, {"to", 8, id}, {"proof", 8, id}, {"serial", 4}},
@@ -30,6 +30,7 @@ local chunks = {
   {name = "reset", {"from", 8, id}, {"senders_id", 8, id}, {"receivers_id", 8, id}, {"cause", 1}},
   {name = "lookup", {"nonce", 8, id}, {"token", 8, id}, {"padding", 32}, rest = "name"},
   {name = "found", {"nonce", 8, id}, {"error", 1}, rest = "address"},
+  {name = "pair", {"step", 1}, {"serial", 8}, {"placed", 8}, {"name", 40}},
 }
 
 local fields = {}

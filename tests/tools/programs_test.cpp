@@ -41,7 +41,8 @@ TEST(Library, ExportsOnlyThePublicApi) {
   ASSERT_THAT(symbols, HasSubstr("sluice::Endpoint::send("));
   std::istringstream lines(symbols);
   for (std::string line; std::getline(lines, line);) {
-    EXPECT_THAT(line, ContainsRegex("^([a-z ]+ for )?sluice::(Address|Endpoint|Error|Request|describe)"));
+    EXPECT_THAT(line, ContainsRegex("^sluice_[a-z_]+$|^([a-z ]+ for "
+                                    ")?sluice::(Address|Endpoint|Error|Region|Request|Window|describe)"));
   }
 }
 

@@ -69,7 +69,8 @@ class Screen {
                "TX frames/s", "RX frames/s", "RESENT%", "DROPS/s");
     for (const Row& rail : rows("rails", {"name", "address"})) {
       fmt::print("{:22} {:10.1f} {:10.1f} {:11.0f} {:11.0f} {:8.2f} {:8.0f}  {}\n", rail.text("name"),
-                 rail.megabits("tx_bytes"), rail.megabits("rx_bytes"), rail.rate("tx_frames"),
+                 rail.megabits("tx_bytes") + rail.megabits("rdma_tx_bytes"),
+                 rail.megabits("rx_bytes") + rail.megabits("rdma_rx_bytes"), rail.rate("tx_frames"),
                  rail.rate("rx_frames"), rail.resent(), rail.rate("dropped_frames"),
                  rail.level("link_down") != 0 ? "down" : "up");
     }

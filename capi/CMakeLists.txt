@@ -1,0 +1,1 @@
+target_sources(sluice PRIVATE endpoint.cpp messages.cpp one_sided.cpp window.cpp)

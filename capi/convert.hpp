@@ -1,0 +1,91 @@
+// Between the C API's values and the C++ API's, and from exceptions to error codes.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <new>
+#include <type_traits>
+
+#include "sluice/endpoint.hpp"
+#include "sluice/sluice.h"
+
+// NOLINTBEGIN(readability-identifier-naming): C's names
+struct sluice_endpoint : sluice::Endpoint {
+  using Endpoint::Endpoint;
+};
+
+struct sluice_request : sluice::Request {};
+
+struct sluice_memory : sluice::Memory {};
+// NOLINTEND(readability-identifier-naming)
+
+namespace sluice::capi {
+
+// Both set what sluice_last_error returns.
+sluice_error remember(Errc error) noexcept;
+sluice_error remember(Errc error, const char* line) noexcept;
+
+inline sluice_error to_c(Errc error) { return error == Errc::ok ? SLUICE_OK : remember(error); }
+
+// `call` returns an Errc, or nothing.
+template <class Call>
+sluice_error guard(const Call& call) noexcept {
+  try {
+    if constexpr (std::is_void_v<decltype(call())>) {
+      call();
+      return SLUICE_OK;
+    } else {
+      return to_c(call());
+    }
+  } catch (const Error& error) {
+    return remember(error.code(), error.what());
+  } catch (const std::exception& error) {
+    return remember(Errc::system_failure, error.what());
+  }
+}
+
+// Hands over the Request that `start` returns, or waits for it.
+template <class Start>
+sluice_error follow(sluice_request** request, const Start& start) noexcept {
+  return guard([&] {
+    if (request == nullptr) return start().wait().error;
+    *request = new sluice_request{start()};  // allocated first, so nothing starts if that fails
+    return Errc::ok;
+  });
+}
+
+template <class Options>
+const Options& or_default(const Options* options) {
+  static constexpr Options defaults{};
+  return options == nullptr ? defaults : *options;
+}
+
+inline Deadline deadline_of(sluice_deadline deadline) {
+  return deadline == SLUICE_NEVER ? never : Deadline(std::chrono::nanoseconds(deadline));
+}
+
+template <class Void>
+auto buffer_of(Void* data, std::size_t size, bool pieces) {
+  using Result = std::conditional_t<std::is_const_v<Void>, ConstBuffer, Buffer>;
+  return pieces ? Result::from_pieces({static_cast<const iovec*>(data), size}) : Result(data, size);
+}
+
+inline std::optional<std::uint64_t> word_if(bool present, std::uint64_t word) {
+  return present ? std::optional(word) : std::nullopt;
+}
+
+inline sluice_status to_c(const Status& status) {
+  return {static_cast<sluice_error>(status.error),
+          status.may_have_taken_effect,
+          status.immediate.has_value(),
+          static_cast<sluice_peer>(status.peer),
+          static_cast<std::uint64_t>(status.tag),
+          status.size,
+          status.immediate.value_or(0)};
+}
+
+AccessOptions from_c(const sluice_access_options* options);
+Update from_c(const sluice_update& update);
+std::span<const Extent> from_c(const sluice_extent* extents, std::size_t count);
+
+}  // namespace sluice::capi

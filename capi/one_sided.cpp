@@ -1,0 +1,147 @@
+// The C API: regions and one-sided operations.
+#include "capi/convert.hpp"
+
+using namespace sluice;
+using namespace sluice::capi;
+
+static_assert(SLUICE_OP_SWAP_IF_GREATER_OR_EQUAL == static_cast<int>(Op::swap_if_greater_or_equal) &&
+              SLUICE_LONG_DOUBLE == static_cast<int>(Number::long_double));
+
+struct sluice_region {  // NOLINT(readability-identifier-naming): C's name
+  Tally tally;
+  Region region;
+};
+
+AccessOptions capi::from_c(const sluice_access_options* options) {
+  const auto& given = or_default(options);
+  AccessOptions result{.local = given.local,
+                       .fence = given.fence,
+                       .more = given.more,
+                       .local_stride{given.local_stride.block, given.local_stride.step},
+                       .deadline = deadline_of(given.deadline)};
+  if (const sluice_notice* notice = given.notice) {
+    result.notice =
+        Notice{Tag{notice->tag}, Lane{notice->lane}, word_if(notice->has_immediate, notice->immediate)};
+  }
+  return result;
+}
+
+Update capi::from_c(const sluice_update& update) {
+  const auto type = static_cast<Number>(update.type);
+  if (update.count > SIZE_MAX / size_of(type)) throw Error(Errc::invalid_argument, "the count is too large");
+  const auto array = [&](auto* data) {
+    return buffer_of(data, data == nullptr ? 0 : update.count * size_of(type), false);
+  };
+  return {static_cast<Op>(update.op), type, array(update.operand), array(update.compare),
+          array(update.result)};
+}
+
+// The list is read for as long as the operation lasts, so it is not copied.
+std::span<const Extent> capi::from_c(const sluice_extent* extents, std::size_t count) {
+  static_assert(std::is_layout_compatible_v<sluice_extent, Extent>);
+  return {reinterpret_cast<const Extent*>(extents), count};
+}
+
+namespace {
+
+Target target_of(const sluice_target* target) {
+  return {Peer{target->peer}, Key{target->key}, target->offset,
+          Stride{target->stride.block, target->stride.step}, from_c(target->extents, target->extent_count)};
+}
+
+auto bytes_of(auto* data, std::size_t size, const sluice_access_options* options) {
+  return buffer_of(data, size, or_default(options).pieces);
+}
+
+}  // namespace
+
+sluice_error sluice_expose(sluice_endpoint* endpoint, void* data, size_t size,
+                           const sluice_region_options* options, sluice_region** region) {
+  const auto& given = or_default(options);
+  return guard([&] {
+    auto made = std::make_unique<sluice_region>();
+    made->region = endpoint->expose(
+        {data, size}, {static_cast<Rights>(static_cast<unsigned>(Rights::all) & ~unsigned{given.denied}),
+                       given.has_key ? std::optional(Key{given.key}) : std::nullopt, given.base,
+                       given.tallied ? &made->tally : nullptr});
+    *region = made.release();
+  });
+}
+
+uint64_t sluice_region_key(const sluice_region* region) {
+  return static_cast<std::uint64_t>(region->region.key());
+}
+
+void sluice_region_tally(const sluice_region* region, uint64_t* reads, uint64_t* writes) {
+  *reads = region->tally.reads;
+  *writes = region->tally.writes;
+}
+
+void sluice_region_close(sluice_region* region) { delete region; }
+
+sluice_error sluice_put(sluice_endpoint* endpoint, const sluice_target* target, const void* data, size_t size,
+                        const sluice_access_options* options, sluice_request** request) {
+  return follow(request, [&] {
+    return endpoint->put(target_of(target), bytes_of(data, size, options), from_c(options));
+  });
+}
+
+sluice_error sluice_get(sluice_endpoint* endpoint, const sluice_target* target, void* data, size_t size,
+                        const sluice_access_options* options, sluice_request** request) {
+  return follow(request, [&] {
+    return endpoint->get(target_of(target), bytes_of(data, size, options), from_c(options));
+  });
+}
+
+sluice_error sluice_accumulate(sluice_endpoint* endpoint, const sluice_target* target,
+                               const sluice_update* update, const sluice_access_options* options,
+                               sluice_request** request) {
+  return follow(request,
+                [&] { return endpoint->accumulate(target_of(target), from_c(*update), from_c(options)); });
+}
+
+sluice_error sluice_flush(sluice_endpoint* endpoint, sluice_peer peer, sluice_deadline deadline,
+                          sluice_request** request) {
+  return follow(request, [&] { return endpoint->flush(Peer{peer}, deadline_of(deadline)); });
+}
+
+sluice_error sluice_fence(sluice_endpoint* endpoint, sluice_peer peer) {
+  return guard([&] { endpoint->fence(Peer{peer}); });
+}
+
+sluice_error sluice_post_put(sluice_endpoint* endpoint, uint64_t context, const sluice_target* target,
+                             const void* data, size_t size, const sluice_access_options* options) {
+  return guard([&] {
+    endpoint->post_put(Context{context}, target_of(target), bytes_of(data, size, options), from_c(options));
+  });
+}
+
+sluice_error sluice_post_get(sluice_endpoint* endpoint, uint64_t context, const sluice_target* target,
+                             void* data, size_t size, const sluice_access_options* options) {
+  return guard([&] {
+    endpoint->post_get(Context{context}, target_of(target), bytes_of(data, size, options), from_c(options));
+  });
+}
+
+sluice_error sluice_post_accumulate(sluice_endpoint* endpoint, uint64_t context, const sluice_target* target,
+                                    const sluice_update* update, const sluice_access_options* options) {
+  return guard([&] {
+    endpoint->post_accumulate(Context{context}, target_of(target), from_c(*update), from_c(options));
+  });
+}
+
+sluice_error sluice_post_flush(sluice_endpoint* endpoint, uint64_t context, sluice_peer peer,
+                               sluice_deadline deadline) {
+  return guard([&] { endpoint->post_flush(Context{context}, Peer{peer}, deadline_of(deadline)); });
+}
+
+sluice_error sluice_try_put(sluice_endpoint* endpoint, const sluice_target* target, const void* data,
+                            size_t size, const sluice_access_options* options) {
+  return guard(
+      [&] { return endpoint->try_put(target_of(target), bytes_of(data, size, options), from_c(options)); });
+}
+
+sluice_error sluice_try_accumulate(sluice_endpoint* endpoint, const sluice_target* target,
+                                   const sluice_update* update, const sluice_access_options* options) {
+  return guard([&] { return endpoint->try_accumulate(target_of(target), from_c(*update), from_c(options)); });
+}
