@@ -31,6 +31,9 @@ constexpr fi_ops_cm connection_ops{
 constexpr fi_ops_collective collective_ops{
     sizeof(fi_ops_collective), no, no, no, no, no, no, no, no, no, no, no};
 
+// How long fi_close waits for a peer that is stopped to apply what was written to it.
+constexpr std::chrono::seconds closing_time{10};
+
 void log_loss(std::string_view what, Errc cause) {
   log(FI_LOG_WARN, std::string(what).append(describe(cause)));
 }
@@ -68,6 +71,8 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
 Endpoint::~Endpoint() {
   exposures_.reset();
   bindings_.clear();
+  // An injected write has no completion to wait for, so its caller may close at once.
+  if (writes_.enabled) endpoint_.flush(any_peer, after(closing_time)).wait();
   // Before the operations go, whose lists and copies Sluice may still be reading.
   const Errc cause = endpoint_.close();
   if (cause != Errc::ok) log_loss("closed with messages undelivered: ", cause);

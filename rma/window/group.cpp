@@ -1,6 +1,8 @@
 #include "rma/window/group.hpp"
 
 #include <algorithm>
+#include <chrono>
+#include <utility>
 
 #include "core/error.hpp"
 
@@ -10,9 +12,14 @@ namespace {
 constexpr std::uint64_t whole_tag = ~std::uint64_t{0};
 
 // A signal is an empty message. Its immediate word, if it has one, is a failure: the cause, then the rank at
-// fault, then this bit from a member that will send nothing more.
+// fault.
 constexpr unsigned culprit_shift = 8;
-constexpr std::uint64_t deserting = std::uint64_t{1} << 63;
+
+// How often a member that is being waited for is asked whether its window still exists.
+constexpr std::chrono::milliseconds probe_interval{250};
+
+// How long a window that is going waits for its last signals to reach a member that is stopped.
+constexpr std::chrono::seconds parting_time{10};
 
 // The ranks are as the sender has them, so that lists that differ are noticed.
 struct Hello {
@@ -53,47 +60,44 @@ void Group::join(const Card& card, const WindowOptions& options) {
                                    {.lane = window_lane, .deadline = options.deadline}));
   }
 
-  // Everyone is heard out even after a failure, so that those who did not see it can be told.
+  // Everyone is heard out even after a failure, so that no hello is left for a later window to find.
   Status failure;
   for (Rank rank = 0; rank < size(); ++rank) {
     const Status heard = receives[rank].wait();
     const Hello& hello = theirs[rank];
     members_[rank].card = hello.card;
-    members_[rank].met = heard.ok() && heard.size == sizeof hello;
-    const bool agrees =
-        members_[rank].met && hello.members == size() && hello.sender == rank && hello.receiver == rank_;
+    const bool agrees = heard.size == sizeof hello && hello.members == size() && hello.sender == rank &&
+                        hello.receiver == rank_;
     keep_first_failure(failure, blame(rank, heard.ok() && !agrees ? Errc::invalid_argument : heard.error));
     keep_first_failure(failure, blame(rank, sends[rank].wait().error));
   }
   if (failure.ok()) return;
-  desert();
   fail(failure.error, "cannot open a window with rank {}: {}", rank_of(failure.peer),
        failure.error == Errc::invalid_argument ? "its group differs; list the same members in the same order"
                                                : describe(failure.error));
 }
 
-void Group::desert() {
-  const SendOptions options{.lane = window_lane,
-                            .immediate = deserting | std::uint64_t{rank_} << culprit_shift |
-                                         static_cast<std::uint64_t>(Errc::peer_closed)};
-  std::vector<Request> sends;
+void Group::leave() {
+  const Deadline limit = after(parting_time);
   for (Rank rank = 0; rank < size(); ++rank) {
-    if (rank == rank_ || !members_[rank].met || members_[rank].deserted) continue;
-    for (const Signal signal : {Signal::barrier, Signal::posted, Signal::completed}) {
-      sends.push_back(endpoint_.send(peer(rank), tag_for(rank, signal), {}, options));
-    }
+    members_[rank].signal.wait_until(limit);
+    for (const Signal signal : {Signal::barrier, Signal::posted, Signal::completed, Signal::wake})
+      discard(rank, signal);
   }
-  for (Request& send : sends) send.wait();
 }
 
 Status Group::send(Rank to, Signal signal, const Status& news) {
-  if (members_[to].deserted) return blame(to, Errc::peer_closed);
-  SendOptions options{.lane = window_lane};
+  Member& member = members_[to];
+  if (member.left) return blame(to, Errc::peer_closed);
+  SendOptions options{.delivered = true, .lane = window_lane};
   if (!news.ok()) {
     options.immediate =
         std::uint64_t{rank_of(news.peer)} << culprit_shift | static_cast<std::uint64_t>(news.error);
   }
-  return blame(to, endpoint_.send(peer(to), tag_for(to, signal), {}, options).wait().error);
+  // The one before must not be abandoned, and has nearly always arrived.
+  Request previous =
+      std::exchange(member.signal, endpoint_.send(member.peer, tag_for(to, signal), {}, options));
+  return blame(to, previous.wait().error);
 }
 
 void Group::nudge(Rank to, Signal signal) {
@@ -101,16 +105,31 @@ void Group::nudge(Rank to, Signal signal) {
 }
 
 std::optional<Status> Group::await(Rank from, Signal signal, Deadline limit) {
-  if (members_[from].deserted) return blame(from, Errc::peer_closed);
-  Request request = endpoint_.receive(peer(from), filter_for(signal), {});
-  if (!request.wait_until(limit)) request.cancel();
+  Member& member = members_[from];
+  Request request = endpoint_.receive(member.peer, filter_for(signal), {});
+  while (!member.left && !request.wait_until(std::min(limit, after(probe_interval)))) {
+    probe(member);
+    if (Deadline::clock::now() >= limit) break;
+  }
+  request.cancel();
   const Status status = request.wait();
-  if (status.error == Errc::cancelled) return std::nullopt;
+  if (status.error == Errc::cancelled)
+    return member.left ? std::optional(blame(from, Errc::peer_closed)) : std::nullopt;
   if (!status.ok() || !status.immediate) return blame(from, status.error);
-  const std::uint64_t word = *status.immediate;
-  const auto culprit = static_cast<Rank>(word >> culprit_shift);
-  members_[from].deserted = (word & deserting) != 0;
-  return blame(culprit < size() ? culprit : from, untrusted_cause(static_cast<Errc>(word & 0xff)));
+  const auto culprit = static_cast<Rank>(*status.immediate >> culprit_shift);
+  return blame(culprit < size() ? culprit : from,
+               untrusted_cause(static_cast<Errc>(*status.immediate & 0xff)));
+}
+
+// A member's regions close only once its signals have arrived. It sends no farewell, because nobody would
+// receive those that crossed.
+void Group::probe(Member& member) {
+  const std::optional<Status> answer = member.probe.test();
+  if (!answer) return;
+  member.left = answer->error == Errc::wrong_key || answer->error == Errc::region_closed;
+  if (member.left || Deadline::clock::now() < member.next_probe) return;
+  member.probe = endpoint_.get({member.peer, member.card.locks}, {});
+  member.next_probe = after(probe_interval);
 }
 
 void Group::discard(Rank from, Signal signal) {
@@ -125,7 +144,7 @@ void Group::discard(Rank from, Signal signal) {
 // failure and carry it, and each member hears indirectly from every other, so all of them learn of it.
 Status Group::barrier(Status news) {
   for (Rank distance = 1; distance < size(); distance *= 2) {
-    keep_first_failure(news, send((rank_ + distance) % size(), Signal::barrier, news));
+    send((rank_ + distance) % size(), Signal::barrier, news);
     keep_first_failure(news, *await((rank_ + size() - distance) % size(), Signal::barrier));
   }
   return news;

@@ -31,8 +31,8 @@ class Group {
 
   // Exchanges cards with every member. Throws Error.
   void join(const Card& card, const WindowOptions& options);
-  // Fails whoever waits for a signal from here, now or later.
-  void desert();
+  // Call it before the regions on the card close, which is how the others learn that this member has left.
+  void leave();
 
   [[nodiscard]] Endpoint& endpoint() const { return endpoint_; }
   [[nodiscard]] Rank rank() const { return rank_; }
@@ -41,7 +41,7 @@ class Group {
   [[nodiscard]] const Card& card(Rank rank) const { return members_[rank].card; }
   [[nodiscard]] Status blame(Rank rank, Errc cause) const { return {.error = cause, .peer = peer(rank)}; }
 
-  // The receiver's `await` returns `news`.
+  // The receiver's `await` returns `news`. It fails only if that member is already known to have gone.
   Status send(Rank to, Signal signal, const Status& news = {});
   // Never waits, and may therefore be lost.
   void nudge(Rank to, Signal signal);
@@ -56,10 +56,13 @@ class Group {
   struct Member {
     Peer peer;
     Card card{};
-    bool met = false;
-    bool deserted = false;
+    Request signal{};  // the last one sent there
+    Request probe{};
+    Deadline next_probe{};
+    bool left = false;
   };
 
+  void probe(Member& member);
   [[nodiscard]] Tag tag_for(Rank receiver, Signal signal) const;
   [[nodiscard]] Filter filter_for(Signal signal) const;
   [[nodiscard]] Rank rank_of(Peer peer) const;

@@ -58,9 +58,8 @@ class Window::State {
     if (!closed) {
       for (Member& member : members) member.backlog.abandon();
       give_up_locks();
-      group.desert();
     }
-    for (Rank rank = 0; rank < group.size(); ++rank) group.discard(rank, Signal::wake);
+    group.leave();
   }
 
   Member& member(Rank rank) {
@@ -247,8 +246,7 @@ Status Window::complete() {
     self.members[target].started = false;
     const Status applied = self.finish(target);
     keep_first_failure(failure, applied);
-    keep_first_failure(failure,
-                       self.group.send(target, Signal::completed, self.group.blame(rank(), applied.error)));
+    self.group.send(target, Signal::completed, self.group.blame(rank(), applied.error));
   }
   return failure;
 }

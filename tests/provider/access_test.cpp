@@ -82,6 +82,15 @@ TEST_P(Accesses, AnInjectedBufferIsFreeAtOnceAndCountsWhenApplied) {
   EXPECT_EQ(fi_inject_write(origin_.ep(), words_.data(), 4097, peer_, 0, key), -FI_EMSGSIZE);
 }
 
+TEST_P(Accesses, InjectedWritesOutliveTheirEndpoint) {
+  for (Word index = 0; index < 200; ++index) {
+    check(fi_inject_write(origin_.ep(), &index, sizeof index, peer_, index * sizeof index, key));
+  }
+  origin_.endpoint.reset();
+  region_.reset();
+  for (Word index = 0; index < 200; ++index) ASSERT_EQ(words_[index], index);
+}
+
 TEST_P(Accesses, RemoteDataArrivesAfterItsBytesAndTakesNoReceive) {
   const std::vector<Word> out(40000, 9);
   check(fi_recv(target_.ep(), nullptr, 0, nullptr, FI_ADDR_UNSPEC, nullptr));

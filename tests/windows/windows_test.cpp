@@ -393,6 +393,18 @@ TEST_P(Windows, OneThatIsDestroyedGivesUpItsLocksAndFailsThoseWhoWait) {
   expect_success({0, 1, 2});
 }
 
+TEST_P(Windows, ThoseThatAreNeverClosedLeaveNoMessages) {
+  run(2, [](Member& member) {
+    for (int count = 0; count < 20; ++count) {
+      Window brief(member.process.endpoint, member.group(), {});
+      EXPECT_OK(brief.fence());
+    }
+    member.process.barrier();
+    EXPECT_EQ(member.process.endpoint.statistics().unexpected_messages, 0);
+    member.process.barrier();
+  });
+}
+
 TEST_P(Windows, GroupsThatDifferAreRefused) {
   run(2, [](Member& member) {
     const std::array group{member.process.endpoint.self(), member.process.peer(1 - member.me)};

@@ -36,6 +36,9 @@ constexpr Setting defaults[] = {
     {"OMPI_MCA_osc", "^ucx"},
     // Sluice yields a shared core itself, and far less often than Open MPI, which would after every poll.
     {"OMPI_MCA_mpi_yield_when_idle", "0"},
+    // Registering is cheap here. Open MPI's cache would hook munmap, and abort a job that frees a window's
+    // memory early.
+    {"OMPI_MCA_opal_leave_pinned", "0"},
     // MPICH would keep the traffic within a host to itself.
     {"MPIR_CVAR_NOLOCAL", "1"},
 };
