@@ -41,8 +41,8 @@ Accounts::Accounts(const UserLimits& limits, std::size_t cores)
       clients_by_core_(cores) {}
 
 void Accounts::budget_descriptors(std::size_t queues) {
-  constexpr std::size_t per_queue = 24;  // what a driver opens as it goes
-  constexpr std::size_t spare = 24;      // for scrapes, and for descriptors that arrive with a request
+  constexpr std::size_t per_queue = 4;  // what a driver opens as it goes
+  constexpr std::size_t spare = 24;     // for scrapes, and for descriptors that arrive with a request
   std::error_code unreadable;
   const std::size_t open =
       std::distance(std::filesystem::directory_iterator("/proc/self/fd", unreadable), {});

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,26 +29,34 @@ Fd catch_stop_signals() {
   return fd;
 }
 
-// Returns in a child. The parent exits when a byte is written to the result, or when the child ends.
-Fd leave_parent_waiting() {
+// Returns in a grandchild, which the service manager has then adopted. The caller's process exits when a byte
+// is written to the result, or with a failure when the grandchild ends; so nothing must close it before that.
+int leave_parent_waiting() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_system("make a pipe");
-  const pid_t child = fork();
-  if (child < 0) fail_system("start a background process");
-  close(ends[child == 0 ? 0 : 1]);
-  if (child == 0) {
-    setsid();
-    return Fd(ends[1]);
+  const auto split = [] {
+    const pid_t child = fork();
+    if (child < 0) fail_system("start a background process");
+    return child;
+  };
+  if (const pid_t child = split(); child != 0) {
+    close(ends[1]);
+    waitpid(child, nullptr, 0);
+    char byte = 0;
+    _exit(TEMP_FAILURE_RETRY(read(ends[0], &byte, 1)) == 1 ? 0 : 1);
   }
-  if (char byte = 0; TEMP_FAILURE_RETRY(read(ends[0], &byte, 1)) == 1) _exit(0);
-  waitpid(child, nullptr, 0);  // so that its last words come before this exit
-  _exit(1);
+  close(ends[0]);
+  setsid();
+  const pid_t middle = getpid();
+  if (split() != 0) _exit(0);
+  while (getppid() == middle) sched_yield();
+  return ends[1];
 }
 
 }  // namespace
 
 void run_daemon(const Settings& settings, const Start& start) {
-  const Fd parent = start.background ? leave_parent_waiting() : Fd();
+  const int parent = start.background ? leave_parent_waiting() : -1;
   const Fd stop_signal = catch_stop_signals();
   ipc::enable_ring_barriers();
   Service service(settings);
@@ -56,7 +65,7 @@ void run_daemon(const Settings& settings, const Start& start) {
   } else {
     service.start_afresh();
   }
-  if (parent) std::ignore = write(parent.get(), "", 1);
+  if (parent >= 0) std::ignore = write(Fd(parent).get(), "", 1);
   service.run(stop_signal);
 }
 

@@ -14,7 +14,8 @@ hw::RailRequest request_for(const Settings& settings, std::span<const int> inher
   return {.ports = {settings.port, settings.port},
           .queues = static_cast<std::uint16_t>(settings.engines()),
           .queue_byte = offsetof(dataplane::FrameHeader, engine),
-          .inherited = inherited};
+          .inherited = inherited,
+          .open_ahead = true};
 }
 
 // Addresses that clients have given out name a rail, a port and an engine.

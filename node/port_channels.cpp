@@ -71,6 +71,11 @@ std::optional<ChannelId> PortChannels::find(ipc::ChannelName name) {
   return channel == nullptr ? std::nullopt : std::optional(channel->failed ? ChannelId{} : channel->id);
 }
 
+ChannelId PortChannels::bound_id(ipc::ChannelName name) const {
+  const auto entry = by_name_.find(name);
+  return entry == by_name_.end() ? ChannelId{} : entry->second.id;
+}
+
 void PortChannels::accepted(ChannelId id, EndpointId peer) {
   while (by_name_.contains(ipc::accepted_name(next_serial_))) ++next_serial_;
   Channel& channel = add(ipc::accepted_name(next_serial_++), id);

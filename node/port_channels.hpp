@@ -29,6 +29,9 @@ class PortChannels {
   // The engine's id, which is zero after the channel's end. Nothing if the client may not use the name.
   [[nodiscard]] std::optional<ChannelId> find(ipc::ChannelName name);
 
+  // The engine's id even if the channel has failed, or else zero.
+  [[nodiscard]] ChannelId bound_id(ipc::ChannelName name) const;
+
   // The engine's news.
   void accepted(ChannelId id, EndpointId peer);
   // Null once what the channel brings is to be dropped.

@@ -151,7 +151,7 @@ Offence RingPort::send(Bytes bytes) {
 }
 
 Offence RingPort::run(const command::Close& command) {
-  memory_.executor().forget(channels_.find(command.channel).value_or(ChannelId{}));
+  memory_.executor().forget(channels_.bound_id(command.channel));
   return channels_.close(command);
 }
 

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "client/daemon/link.hpp"
+#include "rma/record.hpp"
 #include "tests/daemon/probe.hpp"
 
 namespace sluice::test {
@@ -93,6 +94,37 @@ TEST_F(Faulty, ScribbledRingsDetachOnlyTheirClient) {
   }
   EXPECT_FALSE(detaches_for());
   EXPECT_TRUE(settles_at(daemon, "sluice_clients", 2));
+}
+
+TEST(Refusal, ChannelThatIsRefusedWhileTheDaemonServesAPutOnItEndsCleanly) {
+  const Daemon daemon({"--user-buffers", "1MiB"});
+  {
+    client::DaemonLink link(daemon.socket());
+    const auto send_put = [&](ipc::ChannelName name) {
+      constexpr std::uint16_t size =
+          sizeof(RecordHeader) + sizeof(rma::record::Request) + sizeof(rma::record::Bulk);
+      std::byte* const room = store(link.begin_batch(ChannelId{1}, name, size),
+                                    RecordHeader{raw(RecordKind::bulk_put), {}, size});
+      store(store(room, rma::record::Request{.key = Key{1}}), rma::record::Bulk{.size = mebibyte});
+      link.commit(size);
+      link.fence();
+    };
+    link.post(command::Expose{Key{1}, {}, 0, mebibyte, 0, Rights::all});
+    link.post(command::Open{ipc::ChannelName{1}, link.locator()});
+    send_put(ipc::ChannelName{1});
+    ASSERT_TRUE(eventually([&] { return daemon.metric("sluice_user_rx_bytes_total") > mebibyte; }));
+    for (std::uint64_t name = 2; daemon.metric("sluice_user_refusals_total") == 0; link.fence()) {
+      for (const std::uint64_t end = name + 256; name < end; ++name)
+        link.post(command::Open{ipc::ChannelName{name}, link.locator()});
+    }
+    send_put(ipc::accepted_name(0));
+    link.post(command::Close{ipc::accepted_name(0), Errc::limit_exceeded});
+    link.fence();
+    link.post(command::Withdraw{Key{1}});
+    link.fence();
+    EXPECT_FALSE(link.lost());
+  }
+  expect_nothing_held(daemon);
 }
 
 // Small numbers, so that names collide and most commands get past the first check.

@@ -127,6 +127,31 @@ TEST_P(Pair, AllocatedMemoryMovesWhileNeitherClientPolls) {
   EXPECT_TRUE(eventually([&] { return has_pattern(view(to)); }));
 }
 
+TEST_P(Pair, ClientWithManyTransfersGetsNoMoreThanOneWithOne) {
+  constexpr std::size_t piece = 64 << 10;
+  constexpr std::uint64_t pieces = 1000;
+  Probe flooder(near);
+  const ChannelId flood_out = connect(flooder, receiver).first;
+  const Memory from = sender->allocate(pieces * piece / 4);
+  const Memory to = receiver->allocate(from.size());
+  const Memory flood_from = flooder->allocate(piece);
+  const Sink sink = receiver->open_sink(in, view(to), {});
+  wait_for_sinks();
+
+  // Bytes for no sink are sent and acknowledged like any others. All is queued before anything starts.
+  near.process().signal(SIGSTOP);
+  for (std::uint64_t count = 0; count < pieces; ++count) {
+    flooder->push(flood_out, SinkId{}, 0, view(flood_from), Cookie{count});
+  }
+  sender->push(out, sink.id, 0, view(from), {});
+  flooder->poll();
+  sender->poll();
+  near.process().signal(SIGCONT);
+  ASSERT_TRUE(drive({&sender, &flooder}, [&] { return flooder.transfers_done.size() == pieces; }));
+  sender->poll();
+  EXPECT_EQ(sender.transfers_done.size(), 1);
+}
+
 TEST_P(Pair, ClosedSinkIsNeverWrittenAgain) {
   const Memory from = sender->allocate(16 * mebibyte);
   fill_pattern(view(from));

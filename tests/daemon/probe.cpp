@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 #include <poll.h>
-#include <sys/xattr.h>
 
 #include <filesystem>
 
@@ -127,15 +126,8 @@ std::string proc_path(const Daemon& daemon, std::string_view name) {
   return fmt::format("/proc/{}/{}", daemon.process().pid(), name);
 }
 
-// Less pipes and UDP sockets: no client has one, and a rail opens its few as it first needs them.
 std::ptrdiff_t count_descriptors(const Daemon& daemon) {
-  return std::count_if(
-      std::filesystem::directory_iterator(proc_path(daemon, "fd")), {}, [](const auto& entry) {
-        std::error_code closed_since;
-        std::array<char, 32> protocol{};
-        getxattr(entry.path().c_str(), "system.sockprotoname", protocol.data(), protocol.size() - 1);
-        return !entry.is_fifo(closed_since) && std::string_view(protocol.data()) != "UDP";
-      });
+  return std::distance(std::filesystem::directory_iterator(proc_path(daemon, "fd")), {});
 }
 
 long anonymous_kib(const Daemon& daemon) {
@@ -148,6 +140,8 @@ void expect_nothing_held(const Daemon& daemon) {
                              "sluice_shared_bytes", "sluice_fragments_in_use"}) {
     EXPECT_TRUE(settles_at(daemon, metric, 0)) << metric;
   }
+  EXPECT_TRUE(eventually(
+      [&] { return find_metric(daemon.metrics(), "sluice_user_buffered_bytes").value_or(0) == 0; }));
   EXPECT_TRUE(eventually(
       [&] { return read_file(proc_path(daemon, "maps")).find("memfd:sluice") == std::string::npos; }));
 }

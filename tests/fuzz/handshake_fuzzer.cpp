@@ -7,13 +7,12 @@ using namespace dataplane;
 
 namespace {
 
-void hear(fuzz::Node& node, fuzz::Input& input) {
+void hear(fuzz::Node& node, const fuzz::Wire& sender, fuzz::Input& input) {
   ControlFrame frame{.remote = {Ipv4{input.next() % 4U}, default_port}};
-  const Bytes body = input.bytes(input.next() % (frame.bytes.size() - sizeof(FrameHeader)));
-  const FrameHeader header{.flags = frame_flag::control,
-                           .source_engine = static_cast<EngineIndex>(input.next() % 2)};
-  copy_bytes(store(frame.bytes.data(), header), body.data(), body.size());
-  frame.size = static_cast<std::uint16_t>(sizeof header + body.size());
+  const std::string text = fuzz::tampered_frame(sender, input).substr(0, frame.bytes.size());
+  std::ranges::copy(from_blob(text), frame.bytes.begin());
+  frame.size = static_cast<std::uint16_t>(text.size());
+  frame.bytes[offsetof(FrameHeader, flags)] = std::byte{frame_flag::control};
   node.handshaker.handle(frame, node.now);
 
   std::size_t replied = 0;
@@ -34,9 +33,22 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   node.command(ipc::command::Lookup{{}, {Ipv4{3}, default_port}, std::chrono::seconds(1), name, {}});
   node.command(ipc::command::Open{ipc::ChannelName{3},
                                   {.port = default_port, .ip = Ipv4{3}, .incarnation = Incarnation{3}}});
+  node.command(ipc::command::Lookup{{}, pair.second.wire.info().address, std::chrono::seconds(1), name, {}});
   node.run(1);
+
+  // The peer answers, asks and resets, and none of that arrives as it was sent.
+  pair.second.wire.far_end = nullptr;
+  pair.second.command(ipc::command::Publish{{}, name, {}});
+  pair.second.command(ipc::command::Lookup{{}, node.wire.info().address, std::chrono::seconds(1), name, {}});
+  pair.second.run(2);
+  pair.second.engine.shut_down();
+  pair.second.run(1);
+  std::erase_if(pair.second.wire.sent, [](const std::string& frame) {
+    return (load<FrameHeader>(from_blob(frame).data()).flags & frame_flag::control) == 0;
+  });
+  node.wire.far_end = nullptr;
   while (!input.empty()) {
-    hear(node, input);
+    hear(node, pair.second.wire, input);
     node.run(1, std::chrono::microseconds(1U << input.next() % 24));
   }
   fuzz::Node(0).restore(node.save());

@@ -15,6 +15,7 @@ struct Fixtures {
   ipc::Segment segment = ipc::Segment::create("fuzz-client", segment::size);
   std::vector<std::byte> region = std::vector<std::byte>(Node::region_size);
   std::pair<ipc::UnixSocket, ipc::UnixSocket> doorbell = ipc::UnixSocket::pair();
+  node::Mailbox<node::Report> reports;
 };
 
 Fixtures& fixtures(std::uint8_t number) {
@@ -52,6 +53,7 @@ std::span<const hw::Fragment> Wire::receive() {
 void Wire::transmit(std::size_t count) {
   for (const hw::Fragment& frame : std::span(room_).first(count)) {
     expect(frame.size <= frame_size, "a frame that fits its fragment");
+    if (sent.size() < 48) sent.push_back(to_blob({frame.data, frame.size}));
     if (far_end != nullptr) far_end->arrive({frame.data, frame.size}, info_.address);
   }
 }
@@ -61,7 +63,12 @@ Node::Node(std::uint8_t number)
       config{.incarnation = Incarnation{number + 1U}, .seed = {std::byte{number}}},
       engine(config, std::array<hw::Driver*, 1>{&wire}),
       handshaker(config, std::array<hw::Driver*, 1>{&wire}),
-      number_(number) {}
+      number_(number),
+      reports_(fixtures(number).reports) {
+  reports_.flush();
+  while (reports_.take()) {
+  }
+}
 
 std::byte* Node::segment() const { return fixtures(number_).segment.data(); }
 
@@ -79,7 +86,7 @@ node::Tenant Node::tenant() {
 }
 
 void Node::attach() {
-  std::fill_n(segment(), segment::events + segment::ring.footprint(), std::byte{});
+  std::memset(segment(), 0, segment::events + segment::ring.footprint());
   commands_ = {segment() + segment::commands, segment::ring};
   events_ = {segment() + segment::events, segment::ring};
   roster_.attach(tenant().attachment);
@@ -130,6 +137,20 @@ void Node::run(int passes, Duration each) {
     exchange();
     roster_.settle();
   }
+}
+
+void tamper(std::string& bytes, Input& input) {
+  const std::size_t at = input.next<std::uint16_t>() % (bytes.size() + 1);
+  const std::uint8_t choice = input.next();
+  const std::string patch = to_blob(input.bytes(choice % 9));
+  bytes.replace(at, choice < 224 ? patch.size() : choice - 224, patch);
+}
+
+std::string tampered_frame(const Wire& sender, Input& input) {
+  std::string frame = sender.sent[input.next() % sender.sent.size()];
+  for (int changes = input.next() % 4; changes > 0; --changes) tamper(frame, input);
+  frame.resize(std::max(frame.size(), sizeof(dataplane::FrameHeader)));
+  return frame;
 }
 
 Pair::Pair() {

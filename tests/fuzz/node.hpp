@@ -52,7 +52,8 @@ class Wire final : public hw::Driver {
   void transmit(std::size_t count) override;
   int wait_descriptor() override { return -1; }
 
-  Wire* far_end = nullptr;  // with none, what is sent is lost
+  Wire* far_end = nullptr;        // with none, what is sent is lost
+  std::vector<std::string> sent;  // the first few dozen
 
  private:
   std::deque<std::string> arriving_;
@@ -105,11 +106,17 @@ class Node {
   node::ClientUsage usage_;
   node::UserUsage user_{.buffer_limit = 1 << 20};
   ipc::Watcher doorbells_;
-  node::Mailbox<node::Report> reports_;
+  node::Mailbox<node::Report>& reports_;
   node::Roster roster_{engine, reports_, doorbells_};
   ipc::RingWriter commands_;
   ipc::RingReader events_;
 };
+
+// One of the frames that `sender` has sent, with what changes the input asks for. Its checksum is stale.
+std::string tampered_frame(const Wire& sender, Input& input);
+
+// Replaces, inserts or removes a few bytes.
+void tamper(std::string& bytes, Input& input);
 
 // Two nodes whose clients have opened channel 1 to each other and channel 2 to themselves, with a sink and a
 // push under way on the first.

@@ -9,13 +9,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   for (int steps = input.next() % 8; steps > 0; --steps) pair.act(input);
   pair.first.run(1);
   std::string bytes = mgmt::encode(mgmt::Estate{.cores = {pair.first.save()}});
-  while (!input.empty()) {
-    const std::size_t at = input.next<std::uint32_t>() % bytes.size();
-    const std::uint8_t choice = input.next();
-    const std::string patch = to_blob(input.bytes(choice % 9));
-    bytes.replace(at, choice < 240 ? patch.size() : choice - 240, patch);
-    if (bytes.empty()) return 0;
-  }
+  while (!input.empty()) fuzz::tamper(bytes, input);
 
   fuzz::Node successor(0);
   try {
