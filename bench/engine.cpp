@@ -144,6 +144,7 @@ void run(std::uint64_t rounds) {
   Side sender(std::move(one));
   Side receiver(std::move(other));
   sender.channel = sender.route->open(receiver.route->locator());
+  // A channel carries bulk only after a record.
   store(sender.route->reserve(sender.channel, 1), std::byte{});
   sender.route->commit(sender.channel, 1);
   while (receiver.delivered == 0) {

@@ -15,7 +15,7 @@ namespace sluice::matching {
 class CompletionRing {
  public:
   [[nodiscard]] bool empty() const { return head_ == tail_; }
-  [[nodiscard]] std::size_t size() const { return tail_ - head_; }
+  [[nodiscard]] std::size_t notices() const { return notices_; }
   [[nodiscard]] std::size_t departures() const { return departures_; }
 
   // The caller fills in every field of the status.
@@ -45,6 +45,7 @@ class CompletionRing {
     for (Completion& completion : into.first(count)) {
       completion = slots_[head_++ & mask_];
       if (completion.kind == Completion::Kind::departure) --departures_;
+      if (completion.kind == Completion::Kind::notice) --notices_;
     }
     // Starting over keeps a ring that was once long within the cache.
     if (empty()) head_ = tail_ = 0;
@@ -55,6 +56,7 @@ class CompletionRing {
   Completion& append(Completion::Kind kind) {
     if (tail_ - head_ > mask_) grow();
     if (kind == Completion::Kind::departure) ++departures_;
+    if (kind == Completion::Kind::notice) ++notices_;
     return slots_[tail_++ & mask_];
   }
 
@@ -73,6 +75,7 @@ class CompletionRing {
   std::size_t head_ = 0;
   std::size_t tail_ = 0;
   std::size_t departures_ = 0;
+  std::size_t notices_ = 0;
 };
 
 }  // namespace sluice::matching

@@ -37,8 +37,9 @@ Errc Receiver::keep(Remote& peer, const Envelope& envelope, Bytes payload) {
 }
 
 Errc Receiver::complete_notice(Remote& peer, const Envelope& envelope) {
+  peer.intake.notifies = true;
   if (!throttle_.admit(peer)) return Errc::protocol_violation;
-  if (state_.completions.size() >= state_.config.unexpected_messages + overshoot)
+  if (state_.completions.notices() >= state_.config.unexpected_messages + overshoot)
     return Errc::too_many_unexpected;
   state_.complete(Completion::Kind::notice, {}) = status_of(peer, envelope);
   return Errc::ok;

@@ -54,6 +54,7 @@ struct Intake {
   bool watched = false;
   bool consumed = false;  // one of its waiting messages was taken, since the throttle last looked
   bool missed = false;    // or a probe for one found nothing
+  bool notifies = false;  // its notices become completions, which pile up like messages
   Instant last_consumed{};
 };
 

@@ -22,6 +22,7 @@ std::uint32_t Throttle::window() const {
 
 bool Throttle::over_share(const Remote& peer, std::size_t slack) const {
   const std::size_t mark = message_mark_ / slack;
+  if (peer.intake.notifies && state_.completions.notices() > mark) return true;
   const std::size_t total = state_.arrivals.size();
   // Short of the limit, a peer with less than half its share is not the cause of the pile.
   const bool full = total >= state_.config.unexpected_messages;

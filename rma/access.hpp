@@ -102,7 +102,7 @@ struct Access {
   Peer peer{};
   bool flush = false;
   bool local = false;
-  bool fence = false;
+
   bool more = false;
   bool issued = false;     // no further step will be
   bool affecting = false;  // a step has been applied, or may have been

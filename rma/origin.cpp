@@ -61,9 +61,7 @@ std::size_t head_size(const Step& step) {
 [[gnu::always_inline]] inline Errc Origin::perform_directly(Track& track, const Exposure& region,
                                                             const Step& step, const Notice* notice) {
   Carrier& carrier = *track.terms.carrier;
-  // What was requested before the region could be reached must not be overtaken.
-  track.direct = track.direct || track.pending.size() == 0;
-  Errc error = track.direct ? check(region, step) : Errc::would_block;
+  Errc error = check(region, step);
   std::byte* room = nullptr;
   if (error == Errc::ok && notice != nullptr) {
     room = carrier.reserve(track.terms.channel, record_size<record::Notice>);
@@ -207,11 +205,11 @@ AccessId Origin::begin(Track& track, const Step& whole, const Target& target, Ow
     return id;
   }
   access.local = options.local && !fetches(whole.verb);
-  access.fence = std::exchange(track.fence, false) || options.fence;
+
   access.more = options.more;
   access.notice = options.notice;
   if (access.notice) track.notices.push_back(id);
-  enqueue(track, id);
+  enqueue(track, {id, std::exchange(track.fence, false) || options.fence});
   return id;
 }
 
@@ -221,7 +219,7 @@ AccessId Origin::flush(Track* track, Owner owner) {
   access.flush = true;
   const auto join = [&, flush = id, &open = access.open](Track& joined) {
     ++open;
-    enqueue(joined, flush);
+    enqueue(joined, {flush});
   };
   if (track != nullptr) {
     access.peer = track->terms.peer;
@@ -237,9 +235,9 @@ AccessId Origin::flush(Track* track, Owner owner) {
   return id;
 }
 
-void Origin::enqueue(Track& track, AccessId id) {
+void Origin::enqueue(Track& track, Track::Waiting waiting) {
   if (track.Unflushed::alone()) unflushed_.push_back(track);
-  track.queue.push_back(id);
+  track.queue.push_back(waiting);
   if (track.queue.size() == 1) issue(track);
   stir(track);
 }
@@ -299,19 +297,18 @@ std::size_t Origin::issue(Track& track) {
   std::size_t work =
       !track.control.empty() && track.control.send(*track.terms.carrier, track.terms.channel) ? 1 : 0;
   for (std::size_t copied = 0; !track.queue.empty() && copied < direct_turn_bytes; ++work) {
-    const AccessId id = track.queue.front();
+    if (track.queue.front().fence && track.pending.size() != 0) break;
+    track.queue.front().fence = false;
+    const AccessId id = track.queue.front().access;
     Access* const access = accesses_.find(id);
     if (access == nullptr) {
-      // It was abandoned, and may have carried a fence.
-      if (track.pending.size() != 0) break;
       track.queue.pop_front();
     } else if (access->flush) {
       track.queue.pop_front();
+      if (access->error == Errc::ok) blame(*access, track, std::exchange(track.unreported, Errc::ok));
       track.flushes.push_back({id, track.pending.tail()});
       finish_flushes(track);
     } else {
-      if (access->fence && track.pending.size() != 0) break;
-      access->fence = false;
       if (access->error == Errc::ok && !issue_step(track, id, *access, copied)) break;
       if (access->error == Errc::ok && !access->cutter.finished()) continue;
       track.queue.pop_front();

@@ -74,7 +74,7 @@ class Origin {
   bool issue_step(Track& track, AccessId id, Access& access, std::size_t& copied);
   std::size_t issue(Track& track);
   std::size_t send_notices(Track& track);
-  void enqueue(Track& track, AccessId id);
+  void enqueue(Track& track, Track::Waiting waiting);
   void stir(Track& track);
   std::size_t advance_all();
 
@@ -84,6 +84,8 @@ class Origin {
   bool on(Track& track, const record::Invite& invite);
   bool on_result(Track& track, Bytes body);
   void resolve(Track& track, Serial serial, Pending& pending, Errc error);
+  void report_to_flushes(Track& track, Serial serial, Errc error);
+  static void blame(Access& flush, const Track& track, Errc error);
   void release(Track& track, Serial serial);
   void review(Track* track, AccessId id, Access& access);
   void finish(Track* track, AccessId id, Access& access);

@@ -50,7 +50,7 @@ bool Origin::answered(Track& track, RecordHeader header, Bytes body) {
         .peer = track.terms.peer,
         .size = pending.size};
   } else if (role == Pending::Role::quiet) {
-    if (track.unreported == Errc::ok) track.unreported = error;
+    if (error != Errc::ok) report_to_flushes(track, serial, error);
   } else if (Access* const access = accesses_.find(AccessId{pending.word})) {
     if (access->error == Errc::ok) access->error = error;
     access->affecting |= !is_refusal(error);
@@ -108,6 +108,26 @@ void Origin::filled(Cookie sink) {
   finish_flushes(*fetch.track);
 }
 
+// To each flush that waits for the request, or else to the next.
+void Origin::report_to_flushes(Track& track, Serial serial, Errc error) {
+  bool told = false;
+  for (auto next = track.flushes.rbegin();
+       next != track.flushes.rend() && static_cast<std::int32_t>(next->mark - serial) > 0; ++next) {
+    Access* const flush = accesses_.find(next->access);
+    if (flush == nullptr) continue;
+    told = true;
+
+    blame(*flush, track, error);
+  }
+  if (!told && track.unreported == Errc::ok) track.unreported = error;
+}
+
+void Origin::blame(Access& flush, const Track& track, Errc error) {
+  if (flush.error != Errc::ok || error == Errc::ok) return;
+  flush.error = error;
+  flush.peer = track.terms.peer;
+}
+
 void Origin::release(Track& track, Serial serial) {
   store_record(track.control.append(record_size<record::Release>), record::Release{serial});
   if (track.terms.channel != ChannelId{}) track.control.send(*track.terms.carrier, track.terms.channel);
@@ -144,10 +164,7 @@ void Origin::finish_flushes(Track& track) {
     track.flushes.pop_front();
     Access* const flush = accesses_.find(id);
     if (flush == nullptr) continue;
-    if (flush->error == Errc::ok && track.unreported != Errc::ok) {
-      flush->error = std::exchange(track.unreported, Errc::ok);
-      flush->peer = track.terms.peer;
-    }
+
     --flush->open;
     review(nullptr, id, *flush);
   }
@@ -175,23 +192,21 @@ void Origin::fail(Track& track, Errc cause) {
   for (Serial serial = track.pending.head(); serial != track.pending.tail(); ++serial) {
     if (Pending* const pending = track.pending.find(serial)) resolve(track, serial, *pending, cause);
   }
-  for (const std::deque<AccessId>& waiting :
-       {std::exchange(track.queue, {}), std::exchange(track.notices, {})}) {
-    for (const AccessId id : waiting) {
-      const Access* const access = accesses_.find(id);
-      if (access != nullptr) access->flush ? flushes.push_back({id}) : abort(&track, id, cause);
-    }
+  for (const Track::Waiting& waiting : std::exchange(track.queue, {})) {
+    const Access* const access = accesses_.find(waiting.access);
+    if (access != nullptr)
+      access->flush ? flushes.push_back({waiting.access}) : abort(&track, waiting.access, cause);
+  }
+  for (const AccessId id : std::exchange(track.notices, {})) {
+    if (accesses_.find(id) != nullptr) abort(&track, id, cause);
   }
   if (track.unreported != Errc::ok && losses_.size() < max_losses)
     losses_[track.terms.peer] = track.unreported;
   for (const Track::Flush& waiting : flushes) {
     Access* const flush = accesses_.find(waiting.access);
     if (flush == nullptr) continue;
-    if (flush->error == Errc::ok) {
-      flush->error = cause;
-      flush->peer = track.terms.peer;
-      losses_.erase(flush->peer);
-    }
+    blame(*flush, track, cause);
+    if (flush->peer == track.terms.peer) losses_.erase(flush->peer);
     --flush->open;
     review(nullptr, waiting.access, *flush);
   }

@@ -89,6 +89,11 @@ struct Track : Busy, Unflushed {
     Serial first_serial = 0;
   };
 
+  struct Waiting {
+    AccessId access{};
+    bool fence = false;  // it holds for those behind, even if this one is abandoned
+  };
+
   struct Flush {
     AccessId access{};
     Serial mark = 0;  // it waits for the requests before this
@@ -100,12 +105,12 @@ struct Track : Busy, Unflushed {
   PendingRing pending;
   std::size_t result_bytes = 0;
   std::size_t bulk = 0;
-  bool fence = false;   // before the next operation
-  bool direct = false;  // regions have been reached by loads and stores
+  bool fence = false;  // before the next operation
+
   Errc unreported = Errc::ok;
 
   // These may name accesses that have gone.
-  std::deque<AccessId> queue;    // with steps to issue
+  std::deque<Waiting> queue;     // with steps to issue
   std::deque<AccessId> notices;  // with a notice to send, once applied
   std::deque<Flush> flushes;
   PutBatch batch;   // it leaves by the next poll

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <utility>
 
 #include "client/same_host/catalog.hpp"
@@ -17,8 +18,13 @@ class Board {
   static constexpr std::uint32_t buckets = 63;
   static constexpr std::size_t footprint = 2 * cache_line + Catalog::footprint;
 
+  // The name of its memfd.
+  static std::string label(EndpointId owner) { return "sluice-board-" + std::to_string(raw(owner)); }
+
   // Both throw Error.
-  static Board create() { return Board(ipc::Segment::create("sluice-board", footprint)); }
+  static Board create(EndpointId owner) {
+    return Board(ipc::Segment::create(label(owner).c_str(), footprint));
+  }
   static Board adopt(const Fd& fd) { return Board(ipc::Segment::adopt(fd, footprint)); }
   Board() = default;
 

@@ -22,8 +22,8 @@ class Latch {
     inside().store(mark + slot);
     return barred().load() == 0;
   }
-  // Pairs with the load in `occupied`.
-  void leave() const { inside().store(0, std::memory_order_release); }
+  // A full barrier, so that what was stored inside has been applied by the time that its operation completes.
+  void leave() const { inside().store(0); }
 
   void bar() const { barred().store(1); }
   // With no slot, in any.

@@ -61,6 +61,10 @@ struct Link {
   Latch own_latch;
   Latch peer_latch;
   Mappings mappings;
+  // The peer's board as found through /proc, for one-sided operations that come before its greeting.
+  Board early_board;
+  Fd early_file;
+  bool out_of_sight = false;  // it was not found, and then regions are never mapped, so that order is kept
 
   void attach(ipc::Segment memory, const Layout& layout);
 

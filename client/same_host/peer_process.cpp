@@ -9,6 +9,7 @@
 
 #include <array>
 #include <atomic>
+#include <filesystem>
 #include <memory>
 #include <string>
 
@@ -102,11 +103,31 @@ void PeerProcess::deny(std::string_view why) {
   }
 }
 
+std::string PeerProcess::descriptor_folder() const {
+  const pid_t pid = socket_->peer().value_or(ucred{}).pid;
+  return pid != 0 && proc_is_ours() ? fmt::format("/proc/{}/fd/", pid) : "";
+}
+
+Fd PeerProcess::find_memfd(const std::string& label) const {
+  namespace fs = std::filesystem;
+  const fs::path wanted = fmt::format("/memfd:{} (deleted)", label);
+  std::error_code error;
+  for (fs::directory_iterator next(descriptor_folder(), error), end; !error && next != end;
+       next.increment(error)) {
+    std::error_code closed_since;
+    struct stat facts {};
+    if (fs::read_symlink(*next, closed_since) == wanted && stat(next->path().c_str(), &facts) == 0)
+      return reopen(std::stoi(next->path().filename()), facts.st_ino);
+  }
+  return {};
+}
+
 Fd PeerProcess::reopen(int descriptor, std::uint64_t inode) const {
+  const std::string folder = descriptor_folder();
   errno = ESRCH;
-  if (pid_ == 0 || !proc_is_ours()) return {};
+  if (folder.empty()) return {};
   // Only named at first, since opening some files has effects.
-  const Fd named(open(fmt::format("/proc/{}/fd/{}", pid_, descriptor).c_str(), O_PATH | O_CLOEXEC));
+  const Fd named(open((folder + std::to_string(descriptor)).c_str(), O_PATH | O_CLOEXEC));
   struct stat facts {};
   if (!named || fstat(named.get(), &facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_ino != inode || gone())
     return {};

@@ -5,6 +5,7 @@
 #include <sys/uio.h>
 
 #include <cstdint>
+#include <string>
 
 #include "client/same_host/format.hpp"
 #include "core/fd.hpp"
@@ -35,6 +36,9 @@ class PeerProcess {
   // does not give it. Unlike attach, this needs no right to trace the process.
   [[nodiscard]] Fd reopen(int descriptor, std::uint64_t inode) const;
 
+  // The same for the memfd with this label.
+  [[nodiscard]] Fd find_memfd(const std::string& label) const;
+
   // It has died, closed the channel, or become another program.
   [[nodiscard]] bool gone() const;
 
@@ -44,6 +48,8 @@ class PeerProcess {
  private:
   enum class Access : std::uint8_t { none, untried, granted };
 
+  // Empty if /proc does not show it.
+  [[nodiscard]] std::string descriptor_folder() const;
   [[nodiscard]] bool holds_cookie() const;
   [[nodiscard]] bool still_the_peer() const { return !gone() && (pidfd_ || holds_cookie()); }
   bool copied(ssize_t result, std::size_t wanted);

@@ -27,7 +27,10 @@ constexpr Duration sweep_interval = std::chrono::seconds(1);
 class SameHostRoute final : public Route, private Switchboard::Owner {
  public:
   SameHostRoute(const Locator& self, ChannelListener& listener)
-      : listener_(listener), bulk_(listener), switchboard_(self, links_, board_, *this) {
+      : listener_(listener),
+        board_(Board::create(self.endpoint)),
+        bulk_(listener),
+        switchboard_(self, links_, board_, *this) {
     ipc::enable_ring_barriers();
   }
   SameHostRoute(const SameHostRoute&) = delete;
@@ -137,9 +140,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
     if (now >= next_sweep_) {
       next_sweep_ = now + sweep_interval;
       review_buckets(~std::uint64_t{0} >> (64 - Board::buckets));
-      links_.for_each([](ChannelId, Link& link) {
-        if (link.peer_board) link.mappings.sweep(link.peer_board.catalog());
-      });
+      links_.for_each([](ChannelId, Link& link) { Visits::sweep(link); });
     }
     std::size_t count = polled_.size();
     std::erase_if(polled_, [&](Link* link) {
@@ -295,7 +296,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   }
 
   ChannelListener& listener_;
-  Board board_ = Board::create();
+  Board board_;
   bool polling_ = false;
   std::vector<Link*> polled_;
   std::vector<ChannelId> ended_;  // and not yet reported

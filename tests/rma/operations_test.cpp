@@ -219,6 +219,24 @@ TEST_P(Access, ATallyCountsEachOperationOnceAndWakesItsOwner) {
   EXPECT_EQ(tally.reads, 1);
 }
 
+TEST_P(Access, NoticesThatNobodyPollsSlowTheirOriginAndAllArrive) {
+  Options small = options(1);
+  small.unexpected_messages = 16 << 10;
+  Endpoint target(small);
+  const Exposed exposed(target, 8, true);
+  const Target where = exposed.at(a.connect(target.address()));
+  const auto notify = [&](std::uint64_t number) {
+    return a.try_put(where, {}, {.notice = Notice{.tag = Tag{number}, .as_completion = true}}) == Errc::ok;
+  };
+  std::uint64_t sent = 0;
+  for (auto quiet_at = after(100ms); std::chrono::steady_clock::now() < quiet_at; a.poll()) {
+    for (; notify(sent); quiet_at = after(100ms)) ASSERT_LT(++sent, small.unexpected_messages);
+  }
+  for (std::uint64_t number = 0; number < sent; ++number)
+    ASSERT_EQ(next_completion(target).status.tag, Tag{number});
+  EXPECT_TRUE(eventually([&] { return notify(sent); }));
+}
+
 // Its arithmetic is the same on every route.
 template <class T>
 void check_arithmetic(Endpoint& endpoint) {

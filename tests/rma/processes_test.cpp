@@ -14,11 +14,12 @@ class OtherProcess : public EveryRoute {
  protected:
   // It exposes memory of both kinds, says hello, and makes no further call.
   Process start_target() {
-    return Process::fork([address = origin.address(), side = options(1)] {
+    return Process::fork([greeted = origin.address(), side = options(1)] {
       Endpoint endpoint(side);
       const Exposed allocated(endpoint, region_size, true, {.key = allocated_key});
       const Exposed ordinary(endpoint, region_size, false, {.key = ordinary_key});
-      EXPECT_TRUE(endpoint.send(endpoint.connect(address), Tag{}, {}).wait().ok());
+      const Address own = endpoint.address();
+      EXPECT_TRUE(endpoint.send(endpoint.connect(greeted), Tag{}, bytes_of(own)).wait().ok());
       std::this_thread::sleep_for(2 * patience);
     });
   }
@@ -38,7 +39,8 @@ class OtherProcess : public EveryRoute {
 
   Endpoint origin{impatient()};
   Process target = start_target();
-  Peer peer = origin.receive(any_peer, Tag{}, {}, after(patience)).wait().peer;
+  Address address = origin.address();  // the target's, once it has said hello
+  Peer peer = origin.receive(any_peer, Tag{}, bytes_of(address), after(patience)).wait().peer;
 };
 SLUICE_ON_EVERY_ROUTE(OtherProcess);
 
@@ -68,6 +70,32 @@ TEST_P(Stopped, ItsAllocatedMemoryIsStillServedAndItsOrdinaryMemoryWaits) {
   target.signal(SIGCONT);
   EXPECT_TRUE(ordinary.wait().ok());
   EXPECT_EQ(waiting, 0);
+}
+
+TEST_P(Stopped, AnOriginThatItNeverHeardOfIsServedToo) {
+  stop(target);
+  Endpoint late(options(0));
+  const Target word{late.connect(address), allocated_key};
+  for (std::uint64_t count = 0, before = 0; count < 10; ++count) {
+    ASSERT_TRUE(
+        late.atomic(word, Op::add, std::uint64_t{1}, &before, {.deadline = after(patience)}).wait().ok());
+    EXPECT_EQ(before, count);
+  }
+  target.signal(SIGCONT);
+}
+
+TEST_P(Stopped, AFailureGoesToTheFlushThatCoversIt) {
+  stop(target);
+  std::uint64_t word = 0;
+  Request slow = origin.get({peer, ordinary_key}, bytes_of(word));
+  Request before = origin.flush(peer);
+  // On one host it fails at once.
+  const Errc at_once = origin.try_put({peer, allocated_key, region_size}, bytes_of(word));
+  Request covering = origin.flush(peer);
+  EXPECT_TRUE(origin.put({peer, allocated_key}, {}).wait().ok());
+  target.signal(SIGCONT);
+  EXPECT_TRUE(before.wait().ok());
+  EXPECT_EQ(at_once == Errc::ok ? covering.wait().error : at_once, Errc::out_of_range);
 }
 
 TEST_P(OtherProcess, ItsDeathFailsEveryOperationAndTheFlush) {
