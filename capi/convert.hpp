@@ -49,6 +49,7 @@ template <class Start>
 sluice_error follow(sluice_request** request, const Start& start) noexcept {
   return guard([&] {
     if (request == nullptr) return start().wait().error;
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): guard catches it
     *request = new sluice_request{start()};  // allocated first, so nothing starts if that fails
     return Errc::ok;
   });

@@ -27,10 +27,12 @@ local chunks = {
    {"challenge", 8, id}, {"confirmed", 1}, {"flow", 1}, {"sent_on", 1},
    repeated = {{"ip", 4, address}, {"port", 2}, {"prefix", 1}, {"network", 1}, {"frame_size", 2},
                {"receive_bytes", 4}}},
-  {name = "reset", {"from", 8, id}, {"senders_id", 8, id}, {"receivers_id", 8, id}, {"cause", 1}},
+  {name = "reset", {"from", 8, id}, {"senders_id", 8, id}, {"receivers_id", 8, id}, {"cause", 1},
+   repeated = {{"ip", 4, address}, {"port", 2}, {"engine", 1}}},
   {name = "lookup", {"nonce", 8, id}, {"token", 8, id}, {"padding", 32}, rest = "name"},
   {name = "found", {"nonce", 8, id}, {"error", 1}, rest = "address"},
   {name = "pair", {"step", 1}, {"serial", 8}, {"placed", 8}, {"name", 40}},
+  {name = "refusal", {"salt", 16}, {"generation", 4}},
 }
 
 local fields = {}
@@ -67,6 +69,8 @@ for _, chunk in ipairs(chunks) do
   declare_layout("sluice." .. chunk.name .. ".", chunk)
 end
 local path = declare(ProtoField.uint8("sluice.path", "path", base.DEC, nil, 0x0f))
+local epoch = declare(ProtoField.uint8("sluice.epoch", "key epoch", base.DEC, nil, 0xf0))
+local sealed = declare(ProtoField.bytes("sluice.sealed", "tag and ciphertext"))
 local padding = declare(ProtoField.none("sluice.padding", "padding"))
 local unknown = declare(ProtoField.bytes("sluice.unknown", "from a later version"))
 sluice.fields = fields
@@ -136,16 +140,20 @@ function sluice.dissector(frame, packet, root)
   local tree = root:add(sluice, frame())
   show(header, frame, 0, header.size, tree)
   tree:add(path, frame(8, 1))
-  if frame:len() == frame:reported_len() and not checksum_is_right(frame) then
-    tree:add_proto_expert_info(damaged)
-  end
-  local is_control = frame(5, 1):uint() % 2 == 1
+  tree:add(epoch, frame(8, 1))
+  local flags = frame(5, 1):uint()
+  local is_control, is_sealed = bit.band(flags, 1) ~= 0, bit.band(flags, 8) ~= 0
+  local has_checksum = (is_control or not is_sealed) and frame:len() == frame:reported_len()
+  if has_checksum and not checksum_is_right(frame) then tree:add_proto_expert_info(damaged) end
+  if is_sealed and frame:len() > header.size then tree:add(sealed, frame(header.size)) end
   local number = is_control and "" or "#" .. tostring(frame(17, 8):le_uint64()) .. " "
-  packet.cols.info = number .. show_chunks(frame, tree)
+  packet.cols.info = number .. (is_sealed and "sealed" or show_chunks(frame, tree))
   return frame:len()
 end
 
 DissectorTable.get("udp.port"):add(7733, sluice)
 sluice:register_heuristic("udp", function(frame, packet, root)
-  return is_ours(frame) and checksum_is_right(frame) and sluice.dissector(frame, packet, root) > 0
+  if not (is_ours(frame) and checksum_is_right(frame)) then return false end
+  packet.conversation = sluice -- for its later frames, which may be sealed or cut short
+  return sluice.dissector(frame, packet, root) > 0
 end)

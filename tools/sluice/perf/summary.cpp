@@ -77,6 +77,30 @@ Result add_up(const Group& group, bool reverse) {
   return result;
 }
 
+// Here and below, what could not be measured does not pass.
+void judge_rate(Result& result, Rate least) {
+  const std::optional<double> share = result.line_rate_share();
+  if (least.unit == Rate::Unit::messages && result.messages_per_s() < least.value) {
+    result.shortfalls.push_back(fmt::format("{:.0f} msg/s is below --min-rate", result.messages_per_s()));
+  } else if (least.unit == Rate::Unit::bits && 8 * result.bytes_per_s() < least.value) {
+    result.shortfalls.push_back(
+        fmt::format("{:.4g} Gbit/s is below --min-rate", 8 * result.bytes_per_s() / 1e9));
+  } else if (least.unit == Rate::Unit::share && !share) {
+    result.shortfalls.emplace_back("the link's speed is unknown; give --line-rate");
+  } else if (least.unit == Rate::Unit::share && *share < least.value) {
+    result.shortfalls.push_back(fmt::format("{:.1f}% of the line rate is below --min-rate", 100 * *share));
+  }
+}
+
+void judge_latency(Result& result, const char* flag, std::optional<double> most, double Latency::*member) {
+  if (!most) return;
+  if (!result.latency) {
+    result.shortfalls.push_back(fmt::format("there is no latency for {} to judge; give --window 1", flag));
+  } else if (*result.latency.*member > *most) {
+    result.shortfalls.push_back(fmt::format("{:.3f} us is above {}", *result.latency.*member, flag));
+  }
+}
+
 }  // namespace
 
 Summary::Summary(const ClientSettings& settings) : settings_(settings) {
@@ -122,32 +146,17 @@ std::vector<Result> Summary::results(const std::deque<Stream>& streams) const {
 }
 
 // Several hosts share this one's link, so a share of it is asked of their sum. All else is asked of each.
-// What could not be measured does not pass.
 void Summary::judge(Result& result) const {
-  const auto check = [&](const char* flag, std::optional<double> value, bool met, const char* unit) {
-    if (met) return;
-    result.shortfalls.push_back(value ? fmt::format("{:.4g} {} misses {}", *value, unit, flag)
-                                      : fmt::format("{} cannot be judged, for want of {}", flag, unit));
-  };
-  if (min_rate_ && min_rate_->unit == Rate::Unit::share && (settings_.hosts.size() == 1 || !result.host)) {
-    const std::optional<double> share = result.line_rate_share();
-    check("--min-rate", share ? std::optional(*share * 100) : std::nullopt, share >= min_rate_->value,
-          share ? "% of the line rate" : "a --line-rate");
-  }
+  const bool of_link = min_rate_ && min_rate_->unit == Rate::Unit::share;
+  const bool is_link = settings_.hosts.size() == 1 || !result.host;
+  if (min_rate_ && (of_link ? is_link : result.host.has_value())) judge_rate(result, *min_rate_);
   if (!result.host) return;
-  if (min_rate_ && min_rate_->unit != Rate::Unit::share) {
-    const bool bits = min_rate_->unit == Rate::Unit::bits;
-    const double rate = bits ? 8 * result.bytes_per_s() : result.messages_per_s();
-    check("--min-rate", bits ? rate / 1e9 : rate, rate >= min_rate_->value, bits ? "Gbit/s" : "msg/s");
+  judge_latency(result, "--max-p50", settings_.max_p50_us, &Latency::p50);
+  judge_latency(result, "--max-p999", settings_.max_p999_us, &Latency::p999);
+  if (settings_.max_resent_percent && result.resent_percent() > *settings_.max_resent_percent) {
+    result.shortfalls.push_back(
+        fmt::format("{:.3g}% of frames resent is above --max-resent", result.resent_percent()));
   }
-  const auto check_latency = [&](const char* flag, std::optional<double> limit, double Latency::*member) {
-    const auto value = result.latency ? std::optional(*result.latency.*member) : std::nullopt;
-    check(flag, value, !limit || (value && value <= limit), value ? "us" : "--window 1");
-  };
-  check_latency("--max-p50", settings_.max_p50_us, &Latency::p50);
-  check_latency("--max-p999", settings_.max_p999_us, &Latency::p999);
-  check("--max-resent", result.resent_percent(),
-        result.resent_percent() <= settings_.max_resent_percent.value_or(1e9), "% of frames resent");
 }
 
 }  // namespace sluice::perf
