@@ -95,9 +95,9 @@ void peers() {
   fmt::print(
       "| peers | rails | bytes for each | ns for each frame | ns for an idle poll "
       "|\n|---|---|---|---|---|\n");
-  for (const auto& [count, rails] : {std::pair{10, 1}, {100, 1}, {1000, 1}, {10'000, 1}, {1000, 2}}) {
+  for (const auto& [count, rails] : {std::pair{10, 1}, {100, 1}, {1000, 1}, {1000, 2}}) {
     const PeerCosts costs = measure_peers(count, rails, 200'000);
-    fmt::print("| {} | {} | {:.0f} | {:.0f} | {:.1f} |\n", count, rails, costs.bytes_for_each_peer,
+    fmt::print("| {} | {} | {:.0f} | {:.0f} | {:.1f} |\n", count, rails, measure_connection(count, rails),
                costs.ns_for_each_frame, costs.ns_for_an_idle_poll);
   }
 }

@@ -301,7 +301,8 @@ std::vector<PathReport> Engine::report_paths() const {
                        .retransmitted_frames = path.retransmitted_frames,
                        .round_trip = path.round_trip.smoothed(),
                        .window = path.window.bytes(),
-                       .frame_size = path.frame_limit.bytes()});
+                       .frame_size = path.frame_limit.bytes(),
+                       .connection = path.connection});
   });
   return reports;
 }

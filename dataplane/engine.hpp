@@ -33,6 +33,7 @@ struct PathReport {
   Duration round_trip{};
   std::uint32_t window = 0;
   std::uint32_t frame_size = 0;
+  std::uint32_t connection = 0;  // the same for all the paths to one peer
 };
 
 // The channel, sink and push calls are those of core/route.hpp, except that nothing leaves before the

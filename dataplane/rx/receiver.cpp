@@ -166,7 +166,7 @@ bool Receiver::on(const Arrival& arrival, const chunk::Credit& news, Bytes) {
     if (news.source == ChannelId{}) return false;
     channel->remote = news.source;
     state_.activate(index).secret = {};
-    state_.connections.at(arrival.connection).unheard.erase(state_.activities, channel->activity);
+    state_.stop_waiting_to_be_heard(*channel);
     credit::top_up(state_, index);
     state_.signal(index);
   }

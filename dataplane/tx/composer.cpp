@@ -283,9 +283,8 @@ void Composer::seal(Fragment& fragment) {
     ++path_.retransmitted_frames;
     state_.rails[path_.rail].counters.retransmitted_frames.add();
   }
-  const auto flags =
-      static_cast<std::uint8_t>((ack_now_ ? frame_flag::ack_now : 0) |
-                                (path_.probes >= Path::probes_to_search ? frame_flag::unheard : 0));
+  const auto flags = static_cast<std::uint8_t>((ack_now_ ? frame_flag::ack_now : 0) |
+                                               (path_.source_port.searching() ? frame_flag::unheard : 0));
   fragment.remote = path_.remote;
   fragment.flow = path_.source_port.flow();
   fragment.size = frame_.finish({.flags = flags,

@@ -58,7 +58,9 @@ void silent(State& state, std::uint32_t index, Instant now) {
   const Path& path = state.paths.at(index);
   const Connection& connection = state.connections.at(path.connection);
   if (connection.path_count == 1 || !path.up()) return;
-  const bool others_answer = path.probes >= probes_to_fail && connection.last_answer > path.quiet_since;
+  // Answers that were already on their way when the silence began prove nothing.
+  const bool others_answer =
+      path.probes >= probes_to_fail && connection.last_answered > path.quiet_since - path.silence / 2;
   if (others_answer || !state.rails[path.rail].driver->link_up(now)) leave(state, index, now);
   if (!path.up() || path.probes == 0) return;
   for (const std::uint32_t other : connection.paths()) {

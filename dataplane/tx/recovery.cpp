@@ -14,6 +14,9 @@ constexpr std::uint8_t max_backoff = 16;
 constexpr int pings_per_timeout = 4;
 constexpr int probes_per_timeout = 32;
 
+// Less could be a queue that has just built up.
+constexpr Duration silence_to_search = std::chrono::milliseconds(4);
+
 // Where there is another path to move to, the first probes are no further apart than this, or two round
 // trips.
 constexpr Duration failover_patience = std::chrono::milliseconds(10);
@@ -62,7 +65,7 @@ void Recovery::acknowledged(std::uint32_t index, const chunk::Ack& ack, Bytes ra
       path.pacer.pause(Lull::length(round_trip), now);
       path.window.lull_began();
     }
-    path.quiet_since = connection.last_answer = now;
+    path.quiet_since = now;
     path.silence = {};
     path.probes = 0;
     if (!path.up()) failover::rejoin(state_, index, now);
@@ -90,6 +93,8 @@ CongestionWindow::Feedback Recovery::settle(Path& path, const chunk::Ack& ack, B
       feedback.bytes += sent.frame_bytes;
       path.frame_limit.acknowledged(sent.frame_bytes);
       if (sent.frame == ack.largest) {
+        Instant& last_answered = state_.connections.at(path.connection).last_answered;
+        last_answered = std::max(last_answered, sent.time);
         const Duration measured = now - sent.time;
         const Duration held = microseconds(+ack.delay_us);
         path.round_trip.sample(measured, held);
@@ -131,9 +136,6 @@ void Recovery::confirm(const Content& content, Instant now) {
   const Channel* channel = state_.channels.find(id);
   if (channel == nullptr || channel->activity == no_index) return;
   if (content.kind == Content::Kind::close) return state_.remove_channel(index_of(id));
-  // This signal stood in for a Close that had to wait.
-  if (content.kind == Content::Kind::signal && state_.has_said_all(*channel))
-    return state_.signal(index_of(id));
   if (content.kind != Content::Kind::stream) return;
 
   Activity& activity = state_.activities.at(channel->activity);
@@ -233,7 +235,8 @@ void Recovery::probe(std::uint32_t index, Instant now) {
   }
   rail.counters.probes.add();
   if (path.probes < max_backoff) ++path.probes;
-  if (path.probes >= Path::probes_to_search) path.source_port.search();
+  if (path.probes >= Path::probes_to_search && (!path.up() || path.silence >= silence_to_search))
+    path.source_port.search();
   if (path.in_flight.empty()) return;
   if (path.probes == max_backoff) forget_pings(path);
   SentChunk& oldest = state_.sent.at(path.in_flight.front());

@@ -57,7 +57,7 @@ Duration CongestionWindow::target() const {
 // What is on the wire is not in the peer's buffer. Twice that leaves room to find more speed.
 float CongestionWindow::ceiling() const {
   const float on_wire = speed_ * static_cast<float>(gauge_.lowest().count());
-  return std::min(static_cast<float>(receive_bytes_) + 2 * on_wire, largest);
+  return std::min(std::max(static_cast<float>(receive_bytes_), 2 * on_wire), largest);
 }
 
 void CongestionWindow::resize(float bytes) {

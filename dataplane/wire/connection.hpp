@@ -29,7 +29,7 @@ struct Connection {
   bool bulks_turn = false;        // records filled the last frame, so they cannot have this one too
   std::uint32_t lead = no_index;  // the path for records and signals, which is up
   std::array<std::uint32_t, max_paths> path_by_id{};
-  Instant last_answer{};  // on any path
+  Instant last_answered{};  // when the newest frame to be acknowledged, on any path, was sent
 
   IndexList<&Channel::in_connection> channels;
   // Closed here before the peer accepted them. No Close leaves while there is one, or the peer could

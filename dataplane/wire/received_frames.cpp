@@ -14,10 +14,10 @@ bool ReceivedFrames::fills_gap(std::uint64_t number) const {
 void ReceivedFrames::insert(std::uint64_t number) {
   if (number - horizon_ >= memory) forget_below(number - memory / 2);
   end_ = std::max(end_, number + 1);
-  const auto offset = static_cast<std::uint32_t>(number - horizon_);
+  const auto offset = static_cast<std::uint16_t>(number - horizon_);
   std::size_t at = count_++;
   for (; at != 0 && ranges_[at - 1].begin > offset; --at) ranges_[at] = ranges_[at - 1];
-  ranges_[at] = {.begin = offset, .end = offset + 1};
+  ranges_[at] = {.begin = offset, .end = static_cast<std::uint16_t>(offset + 1)};
   if (at + 1 < count_ && ranges_[at + 1].begin == offset + 1) {
     ranges_[at].end = ranges_[at + 1].end;
     erase(at + 1);
@@ -39,8 +39,8 @@ void ReceivedFrames::forget_below(std::uint64_t horizon) {
   horizon_ = horizon;
   while (count_ != 0 && ranges_[0].end <= step) erase(0);
   for (Range& range : std::span(ranges_).first(count_)) {
-    range.begin = static_cast<std::uint32_t>(range.begin > step ? range.begin - step : 0);
-    range.end = static_cast<std::uint32_t>(range.end - step);
+    range.begin = static_cast<std::uint16_t>(range.begin > step ? range.begin - step : 0);
+    range.end = static_cast<std::uint16_t>(range.end - step);
   }
 }
 
@@ -51,7 +51,7 @@ void ReceivedFrames::write_ack(FrameWriter& frame, chunk::Ack ack) {
   const std::uint32_t top = ranges_[count_ - 1].end;
   for (std::size_t at = count_; at-- != 0;) {
     Range& range = ranges_[at];
-    next = store(next, chunk::AckRange{top - range.end, range.end - range.begin});
+    next = store(next, chunk::AckRange{top - range.end, std::uint32_t{range.end} - range.begin});
     if (range.reports < enough_reports) ++range.reports;
   }
 }

@@ -40,13 +40,13 @@ class ReceivedFrames {
   static constexpr std::size_t max_ranges = 16;
   // The gap that a lost frame leaves is never filled, so an old range goes once it was reported this often.
   static constexpr std::uint8_t enough_reports = 4;
-  // How far back from the end anything is known, so that ranges need only 32 bits.
-  static constexpr std::uint64_t memory = 1U << 31U;
+  // How far back from the end anything is known, so that ranges need only 16 bits.
+  static constexpr std::uint64_t memory = 0xffff;
 
   // Counted from the horizon.
   struct [[gnu::packed]] Range {
-    std::uint32_t begin = 0;
-    std::uint32_t end = 0;
+    std::uint16_t begin = 0;
+    std::uint16_t end = 0;
     std::uint8_t reports = 0;
   };
 

@@ -15,6 +15,8 @@ class SourcePort {
  public:
   [[nodiscard]] std::uint8_t flow() const { return flow_; }
 
+  [[nodiscard]] bool searching() const { return searching_; }
+
   // Probes go unanswered. Every other one tries a new port, since the peer may only be busy, or may be able
   // to answer only the old one.
   void search() {

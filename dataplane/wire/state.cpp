@@ -147,8 +147,8 @@ void State::leave_connection(std::uint32_t index) {
   activate(index);
   Connection& connection = connections.at(channel.connection);
   connection.channels.erase(channels, index);
+  stop_waiting_to_be_heard(channel);
   connection.signalling.erase(activities, channel.activity);
-  connection.unheard.erase(activities, channel.activity);
   turns::leave(*this, channel.activity);
   --connection.channel_count;
   if (channel.accepted_here) {
@@ -172,6 +172,17 @@ void State::begin_closing(std::uint32_t index, Errc cause) {
   ports.at(channel.port).stalled.erase(activities, channel.activity);
   activity.held.reset();
   credit::waive(*this, index);
+}
+
+void State::stop_waiting_to_be_heard(const Channel& channel) {
+  if (!activities.at(channel.activity).in_unheard.listed()) return;
+  Connection& connection = connections.at(channel.connection);
+  connection.unheard.erase(activities, channel.activity);
+  if (!connection.unheard.empty()) return;
+  closing.for_each(activities, [&](std::uint32_t at) {
+    const Channel& other = channels.at(activities.at(at).channel);
+    if (other.connection == channel.connection && has_said_all(other)) signal(activities.at(at).channel);
+  });
 }
 
 bool State::wait_for_predecessor(std::uint32_t index) {

@@ -90,6 +90,8 @@ struct State {
   void join(std::uint32_t index, std::uint32_t connection);
   void leave_connection(std::uint32_t index);
   void begin_closing(std::uint32_t index, Errc cause);
+  // The channel no longer holds up the Closes of its connection.
+  void stop_waiting_to_be_heard(const Channel& channel);
   [[nodiscard]] bool has_said_all(const Channel& channel) const {
     return channel.phase == Channel::Phase::closing && activities.at(channel.activity).queue.size() == 0;
   }

@@ -8,5 +8,5 @@ target_link_libraries(sluice_scenarios PUBLIC sluice_simulator)
 sluice_compile_as(sluice_scenarios test)
 
 sluice_test(simulator
-  SOURCES traffic_test.cpp failure_test.cpp
+  SOURCES chaos_test.cpp failure_test.cpp traffic_test.cpp transport_test.cpp
   USES sluice_scenarios)

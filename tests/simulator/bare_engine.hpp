@@ -33,6 +33,7 @@ class BareEngine final : public Machine {
   ~BareEngine() override;
 
   dataplane::Engine* operator->() { return &engine_; }
+  dataplane::Engine& operator*() { return engine_; }
   dataplane::PortId attach(ChannelListener& listener);
   // Of a record whose bytes do not matter. False if the channel is full.
   bool send(ChannelId channel, std::size_t size);

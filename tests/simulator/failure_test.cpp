@@ -32,6 +32,19 @@ TEST_F(TwoNodes, ASenderWaitsForAListenerThatIsLate) {
   EXPECT_EQ(send.error(), Errc::ok);
 }
 
+TEST(Simulator, BothSidesConnectingAtOnceMakeOneConnection) {
+  for_each_seed(50, [](std::uint64_t seed) {
+    Cluster cluster(seed);
+    cluster.network.faults = {.loss = 0.2, .duplication = 0.2, .jitter = 30us};
+    Node& a = cluster.add();
+    Node& b = cluster.add();
+    const std::array sends{&a.send(a.connect(b), Tag{}, {}), &b.send(b.connect(a), Tag{}, {})};
+    ASSERT_TRUE(cluster.finish_all());
+    for (const Node::Job* send : sends) EXPECT_EQ(send->error(), Errc::ok);
+    for (const Node* node : {&a, &b}) EXPECT_EQ(node->engine().report_paths().size(), 1U);
+  });
+}
+
 TEST_F(TwoNodes, ASendToNobodyFailsAtTheTimeout) {
   cluster.kill(b);
   const Node::Job& send = a.send(to_b, Tag{}, Payload(8));
@@ -84,9 +97,11 @@ TEST_F(TwoNodes, ARestartAtTheSameAddressFailsOldOperationsAndTakesNewOnes) {
   EXPECT_EQ(reborn.statistics().engine.messages_received, 1U);
 }
 
-TEST_F(TwoNodes, IdlePeersStayConnected) {
+TEST_F(TwoNodes, APeerThatComputesForMinutesStaysConnected) {
   exchange_a_message(to_b, b);
+  b.computing = true;
   cluster.run_for(10min);
+  b.computing = false;
   EXPECT_TRUE(a.departures.empty() && b.departures.empty());
   exchange_a_message(to_b, b);
 }

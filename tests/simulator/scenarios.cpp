@@ -33,15 +33,16 @@ struct Hub {
 
 double ratio(auto part, auto whole) { return static_cast<double>(part) / static_cast<double>(whole); }
 
-std::size_t weigh_idle_peers(std::size_t peers, std::size_t rails) {
+std::size_t weigh_idle_peers(std::size_t peers, std::size_t channels, std::size_t rails) {
   Hub hub(peers, rails);
   const Locator centre = hub.centre->locator(hub.centre.attach(hub.at_centre));
-  for (BareEngine* spoke : hub.spokes) {
-    (*spoke)->open(spoke->attach(hub.at_spokes), centre);
-    if (hub.cluster.network.chance(0.05)) hub.cluster.run_for(1ms);
+  for (std::size_t count = 0; count < channels; ++count) {
+    BareEngine& spoke = *hub.spokes[count % peers];
+    spoke->open(spoke.attach(hub.at_spokes), centre);
+    if (count % 16 == 0) hub.cluster.run_for(1ms);
   }
   hub.cluster.run_for(1s);
-  EXPECT_EQ(hub.centre->counters().channels.get(), peers);
+  EXPECT_EQ(hub.centre->counters().channels.get(), channels);
   return hub.weigh_and_remove();
 }
 
@@ -127,10 +128,12 @@ Rivalry run_beside_tcp(const Setting& setting, bool tcp_first) {
   return result;
 }
 
-PeerCosts measure_peers(std::size_t peers, std::size_t rails, std::size_t frames) {
-  PeerCosts costs{.bytes_for_each_peer =
-                      ratio(weigh_idle_peers(peers, rails) - weigh_idle_peers(0, rails), peers)};
+double measure_connection(std::size_t peers, std::size_t rails) {
+  return ratio(weigh_idle_peers(peers, peers, rails) - weigh_idle_peers(1, peers, rails), peers - 1);
+}
 
+PeerCosts measure_peers(std::size_t peers, std::size_t rails, std::size_t frames) {
+  PeerCosts costs;
   Hub hub(peers, rails);
   const dataplane::PortId port = hub.centre.attach(hub.at_centre);
   std::vector<std::pair<ChannelId, ChannelId>> ends;

@@ -44,9 +44,12 @@ struct Rivalry {
 // The second flow starts `stagger` after the first.
 Rivalry run_beside_tcp(const Setting& setting, bool tcp_first);
 
+// Bytes for each idle connection, in the engine and its handshaker: what channels from so many peers cost
+// beyond as many from one.
+double measure_connection(std::size_t peers, std::size_t rails);
+
 struct PeerCosts {
-  double bytes_for_each_peer = 0;  // an idle connection with one channel, in the engine and its handshaker
-  double ns_for_each_frame = 0;    // real time, when every peer in turn is sent 64 bytes and answers
+  double ns_for_each_frame = 0;  // real time, when every peer in turn is sent 64 bytes and answers
   double ns_for_an_idle_poll = 0;
 };
 

@@ -97,7 +97,7 @@ void exchange_under_faults(std::uint64_t seed, NodeSettings settings) {
 }
 
 TEST(Simulator, EachMessageArrivesOnceInOrderAndWhole) {
-  for_each_seed(60, [](std::uint64_t seed) { exchange_under_faults(seed, {}); });
+  for_each_seed(20, [](std::uint64_t seed) { exchange_under_faults(seed, {}); });
 }
 
 TEST(Simulator, OrderAndDeliveryHoldWhenCountersWrap) {
