@@ -19,9 +19,9 @@ class Sources {
  public:
   Sources(State& state, Recovery& recovery, Transmitter& tx) : state_(state), recovery_(recovery), tx_(tx) {}
 
-  // Whether it takes the push, which is not yet queued.
-  bool take(std::uint32_t push);
-  void release(std::uint32_t push);
+  // Of a push. The first is for one that is not yet queued, and returns whether it is taken.
+  bool take(std::uint32_t index);
+  void release(std::uint32_t index);
   void forget(std::uint32_t connection) { sources_.erase(connection); }
   void fall_back();
 
@@ -66,7 +66,7 @@ class Sources {
   void adopt_pushes(Source& source);
   bool offer_next(Source& source);
   void settle(Source& source, std::uint64_t placed);
-  void give_back(Source& source, std::uint32_t push);
+  void give_back(Source& source, std::uint32_t index);
   void close(Source& source, Phase next);
 
   State& state_;

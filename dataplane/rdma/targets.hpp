@@ -18,7 +18,7 @@ class Targets {
  public:
   Targets(State& state, Delivery& delivery, Transmitter& tx) : state_(state), delivery_(delivery), tx_(tx) {}
 
-  void release(std::uint32_t sink);
+  void release(std::uint32_t index);  // of a sink
   void forget(std::uint32_t connection) { targets_.erase(connection); }
   void fall_back();
 

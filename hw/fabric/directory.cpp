@@ -12,13 +12,18 @@ using namespace std::chrono_literals;
 
 constexpr Duration review_interval = 100ms;
 constexpr Duration first_retry = 10ms;
-constexpr std::uint8_t most_unanswered = 9;  // which takes 5 s, as long as the wait between later ones
+constexpr std::uint8_t most_unanswered = 20;  // which take 5 s
 constexpr std::uint8_t unanswered_if_foreign = 7;
 constexpr std::uint8_t unheard_if_cut_off = 16;
 
 // Far longer than the engine leaves a connection idle.
 constexpr Duration known_peer_lasts = 120s;
 constexpr Duration unknown_peer_lasts = 5s;
+
+// A peer that was on the fabric is soon asked again, since it gets no frames if it has moved.
+Duration wait_for_answer(const Peer& peer) {
+  return first_retry * (1U << std::min<unsigned>(peer.unanswered, peer.remote ? 5 : 9));
+}
 
 Bytes bytes_of_card(const Card& card) { return std::as_bytes(std::span(&card, 1)); }
 
@@ -71,7 +76,7 @@ void Directory::ask(Peer& peer, NetAddress address, Instant now) {
   socket_.send(address, bytes_of_card({.nonce = peer.nonce, .token = own_.token}), now);
   peer.detoured_bytes = 0;
   peer.asked_at = now;
-  peer.review_at = now + first_retry * (1U << peer.unanswered);
+  peer.review_at = now + wait_for_answer(peer);
   if (peer.unanswered < most_unanswered) ++peer.unanswered;
 }
 
@@ -116,7 +121,7 @@ void Directory::learn(Peer& peer, NetAddress address, const Card& answer, Instan
   const bool same_kind = answer.link_kind == own_.link_kind && answer.name_size <= max_name_bytes;
   if (same_kind) peer.remote = link_.connect({answer.name.data(), answer.name_size});
   if (!peer.remote) {
-    peer.review_at = now + first_retry * (1U << peer.unanswered);
+    peer.review_at = now + wait_for_answer(peer);
     return call_foreign(peer, address,
                         same_kind ? "cannot be reached over the fabric" : "is on another fabric");
   }

@@ -104,6 +104,7 @@ class PutLink final : public fabric::Link {
     const int result = PtlPut(source_, pool_.outgoing(slot) - pool_.bytes().data(), size, PTL_NO_ACK_REQ,
                               target, name.portal, 0, 0, context_of(slot), 0);
     if (result != PTL_OK) return Outcome::failed;
+    bound_for_[slot] = &remote;
     ++in_flight_;
     return Outcome::posted;
   }
@@ -112,6 +113,8 @@ class PutLink final : public fabric::Link {
     append_entries();
     read_events(harvest, burst);
   }
+
+  void stop() override { stopped_ = true; }
 
  private:
   void read_events(fabric::Harvest& harvest, std::size_t most_frames) {
@@ -123,6 +126,8 @@ class PutLink final : public fabric::Link {
         --in_flight_;
         harvest.finished.push_back(slot);
         harvest.failed_sends += good ? 0 : 1;
+        // Each put to a peer that has gone may block while the library tries to connect.
+        if (!good && !stopped_) bound_for_[slot]->given_up = true;
       } else if (event.type == PTL_EVENT_PUT) {
         entries_[slot].reset();
         spent_.push_back(slot);
@@ -170,6 +175,8 @@ class PutLink final : public fabric::Link {
   ptl_handle_md_t source_ = PTL_INVALID_HANDLE;
   std::optional<ptl_pt_index_t> portal_;
   std::size_t in_flight_ = 0;
+  std::array<fabric::Remote*, fabric::send_slots> bound_for_{};
+  bool stopped_ = false;  // and those have gone
   std::array<std::optional<ptl_handle_le_t>, receive_slots> entries_;
   std::vector<Slot> spent_;  // used, and not yet appended again
 };

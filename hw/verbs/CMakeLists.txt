@@ -1,4 +1,4 @@
-pkg_check_modules(ibverbs IMPORTED_TARGET libibverbs>=1.11.32)
+pkg_check_modules(ibverbs IMPORTED_TARGET libibverbs>=1.14)
 if(NOT ibverbs_FOUND)
   message(NOTICE "libibverbs was not found, so there will be no verbs driver")
   return()

@@ -19,6 +19,12 @@ std::optional<RdmaLimits> rdma_limits(const fabric::Arguments& arguments, const 
   const std::string_view way = arguments.word("rdma", {"read", "write", "off"});
   const auto least = arguments.number("rdma_from", 1024, 1U << 30U);
   if (way == "off") return std::nullopt;
+  // Before Linux 5.12, a fork can leave the device writing to pages that only the child still has.
+  if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) {
+    log::warn("verbs:{} uses no RDMA, since on this kernel a fork would corrupt it; set RDMAV_FORK_SAFE=1",
+              port.name());
+    return std::nullopt;
+  }
   return RdmaLimits{.least_bytes = least.value_or(rdma_least_bytes),
                     .chunk_bytes = std::min(rdma_chunk_bytes, port.max_message_bytes()),
                     .prefers_writing = way == "write"};

@@ -77,10 +77,9 @@ TEST(Fabrics, OfiNeverChoosesSluicesOwnProvider) {
     expect_refusal("ofi:^tcp", "FI_PROVIDER is 'sluice'", "add it to that list");
     for (const hw::Device& device : hw::list_devices())
       EXPECT_THAT(device.rail, Not(testing::StartsWith("ofi:")));
+    EXPECT_THAT(read_file("/proc/self/maps"), testing::HasSubstr("libsluice-fi.so")) << "it was not on offer";
   };
   in_child(try_all, &host);
-  const Outcome offered = run({"fi_info", "-p", "sluice"}, {.host = &host});
-  EXPECT_TRUE(offered.ok()) << "the provider must be there to be passed over: " << offered;
 }
 
 TEST(Fabrics, VerbsPrefersAGidThatRoutes) {

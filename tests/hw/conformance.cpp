@@ -98,8 +98,9 @@ TEST_P(Conformance, CarriesEverySizeAndOutlastsAbsentStoppedAndKilledPeers) {
   const Outcome closed = second.stop();
   EXPECT_TRUE(closed.ok()) << closed;
   // It may have owed an answer to the caller, which has gone.
-  EXPECT_EQ(occurrences(closed.err, "\n"),
-            occurrences(closed.err, "memif server") + occurrences(closed.err, "dropped a frame"))
+  EXPECT_EQ(occurrences(closed.err, "\n"), occurrences(closed.err, "memif server") +
+                                               occurrences(closed.err, "dropped a frame") +
+                                               occurrences(closed.err, "NOTE: Ummunotify"))
       << closed;
   expect_nothing_left_on(echos_host());
 }
