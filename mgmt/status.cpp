@@ -67,7 +67,7 @@ Json describe(const ClientStatus& client, const Readings& readings) {
 Json describe(const dataplane::PathReport& path, hw::Core core, const Readings& readings) {
   return {{"address", to_string(path.remote)},
           {"rail", readings.rails[path.rail].name},
-          {"connection", fmt::format("{}/{}", core, to_string(path.remote.ip))},
+          {"connection", fmt::format("{}/{}", core, path.connection)},
           {"up", path.up},
           {"tx_bytes", path.tx_bytes},
           {"rx_bytes", path.rx_bytes},

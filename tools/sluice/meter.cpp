@@ -14,7 +14,7 @@ namespace {
 using Json = nlohmann::json;
 
 perf::EngineReading read_daemon(const std::string& host) {
-  const Json status = Json::parse(client::query_status(daemon_socket({})));
+  const Json status = Json::parse(status_across_upgrades(daemon_socket({})));
   perf::EngineReading reading;
   const std::string prefix = host.empty() ? "" : to_string(resolve_host(host, default_port).ip) + ':';
   // A peer with several rails is reached at other addresses too, on the same connection.

@@ -33,7 +33,7 @@ void print_section(const std::string& heading, const Json& object) {
 }  // namespace
 
 void print_status(const StatusSettings& settings) {
-  const Json status = Json::parse(client::query_status(daemon_socket(settings.socket)));
+  const Json status = Json::parse(status_across_upgrades(daemon_socket(settings.socket)));
   if (settings.json) {
     fmt::print("{}\n", status.dump());
     return;

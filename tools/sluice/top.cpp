@@ -142,12 +142,12 @@ class Screen {
 void run_top(const TopSettings& settings) {
   const std::string socket = daemon_socket(settings.socket);
   const bool terminal = isatty(STDOUT_FILENO) != 0;
-  Json before = Json::parse(client::query_status(socket));
+  Json before = Json::parse(status_across_upgrades(socket));
   Instant then = Clock::now();
   StopSignal::watch();
   for (std::uint64_t shown = 0; settings.count == 0 || shown < settings.count; ++shown) {
     if (!sleep_until(then + from_seconds(settings.interval))) return;
-    Json status = Json::parse(client::query_status(socket));
+    Json status = Json::parse(status_across_upgrades(socket));
     const Instant now = Clock::now();
     fmt::print("{}", terminal ? "\x1b[H\x1b[2J" : shown == 0 ? "" : "\n");
     Screen(status, before, std::chrono::duration<double>(now - then).count(), settings.rows).print();

@@ -47,7 +47,7 @@ void ask_daemon(const std::string& socket, Setup& setup, Findings& findings) {
                 : fmt::format("none answers at {}, so programs run their own engines", socket),
          denied ? "join the socket's group" : "systemctl enable --now sluiced, if one is wanted"});
   }
-  const Json status = Json::parse(client::query_status(socket));
+  const Json status = Json::parse(tools::status_across_upgrades(socket));
   const std::string version = status.at("version");
   findings.push_back(
       version == SLUICE_VERSION
