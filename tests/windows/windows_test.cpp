@@ -29,6 +29,7 @@ struct Member {
 
   [[nodiscard]] std::vector<Peer> group() const {
     std::vector<Peer> peers;
+    peers.reserve(process.size);
     for (std::size_t rank = 0; rank < process.size; ++rank) peers.push_back(process.peer(rank));
     return peers;
   }
