@@ -17,3 +17,8 @@ if(SLUICE_TESTS)
   sluice_compile_as(simulated test)
   set_target_properties(simulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 endif()
+
+add_executable(bench_cipher cipher.cpp)
+target_link_libraries(bench_cipher PRIVATE sluice_dataplane)
+sluice_compile_as(bench_cipher product)
+set_target_properties(bench_cipher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

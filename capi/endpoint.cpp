@@ -10,7 +10,7 @@
 using namespace sluice;
 using namespace sluice::capi;
 
-static_assert(SLUICE_KEY_IN_USE == static_cast<int>(last_errc), "sluice.h lacks an error");
+static_assert(SLUICE_KEY_MISMATCH == static_cast<int>(last_errc), "sluice.h lacks an error");
 static_assert(SLUICE_ADDRESS_SIZE == Address::size && SLUICE_TRY_LIMIT == Endpoint::try_send_limit &&
               SLUICE_DEFAULT_PORT == default_port);
 
@@ -30,6 +30,7 @@ Options from_c(const sluice_options& given) {
     options.timeout = std::chrono::milliseconds(std::max<std::int64_t>(given.timeout_ms, 0));
   if (given.unexpected_bytes != 0) options.unexpected_bytes = given.unexpected_bytes;
   if (given.unexpected_messages != 0) options.unexpected_messages = given.unexpected_messages;
+  options.key_file = text_of(given.key_file);
   return options;
 }
 

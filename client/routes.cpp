@@ -13,7 +13,8 @@ Routes::Routes(const Settings& settings, matching::Exchange& exchange)
     : ways_(exchange.ways()),
       home_(settings.socket.empty()
                 ? node::make_embedded_route(settings.embedded, exchange.inlet(WayKind::engine))
-                : attach_to_daemon(settings.socket, exchange.inlet(WayKind::engine))),
+                : attach_to_daemon(settings.socket, exchange.inlet(WayKind::engine),
+                                   !settings.embedded.key_file.empty())),
       self_(make_self_route(home_->locator().endpoint, exchange.inlet(WayKind::self))) {
   exchange.add_route(WayKind::engine, *home_);
   exchange.add_route(WayKind::self, *self_);

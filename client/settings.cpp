@@ -75,13 +75,17 @@ Settings::Settings(const Options& options)
     fail(Errc::invalid_argument,
          "both a socket and rails are set; a daemon has its own rails, so choose one");
   }
-  if (!socket.empty() || !embedded.rails.empty()) return;
-  socket = variable("SLUICE_SOCKET").value_or("");
+  embedded.key_file = !options.key_file.empty() ? options.key_file : variable("SLUICE_KEY_FILE").value_or("");
+  if (socket.empty() && embedded.rails.empty()) socket = variable("SLUICE_SOCKET").value_or("");
   if (!socket.empty()) return;
-  const std::string rails = variable("SLUICE_RAILS").value_or("");
-  embedded.rails = absl::StrSplit(rails, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty());
-  if (!embedded.rails.empty()) return;
+  if (embedded.rails.empty()) {
+    const std::string rails = variable("SLUICE_RAILS").value_or("");
+    embedded.rails = absl::StrSplit(rails, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty());
+  }
   config::Site site = config::read_site();
+  // Choosing one's own rails is no reason to send in the clear on a site that has a key.
+  if (embedded.key_file.empty()) embedded.key_file = std::move(site.key_file);
+  if (!embedded.rails.empty()) return;
   const std::string usual_socket = site.socket.value_or(default_socket);
   // A program that asks for a port of its own would not be found at the daemon's.
   if ((options.port == 0 || options.port == default_port) && daemon_answers(usual_socket)) {

@@ -33,6 +33,7 @@ Site read_site() {
 
   Site site;
   if (const toml::node* socket = table.get("socket")) site.socket = text(*socket, "socket");
+  if (const toml::node* key_file = table.get("key_file")) site.key_file = text(*key_file, "key_file");
   if (const toml::node* rails = table.get("rails")) {
     if (!rails->is_array()) refuse(*rails, "rails", R"(a list, such as ["udp:eth1"])");
     for (const toml::node& rail : *rails->as_array()) {

@@ -66,6 +66,8 @@ std::string_view describe(Errc error) noexcept {
       return "the region was closed during the operation";
     case Errc::key_in_use:
       return "another region of this endpoint has that key";
+    case Errc::key_mismatch:
+      return "the two nodes do not have the same cluster key";
   }
   return "unknown error";
 }

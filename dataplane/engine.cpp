@@ -4,6 +4,7 @@
 
 #include "core/overloaded.hpp"
 #include "dataplane/connections.hpp"
+#include "dataplane/crypto/frame_cipher.hpp"
 #include "dataplane/loopback.hpp"
 #include "dataplane/rdma/mover.hpp"
 #include "dataplane/rx/receiver.hpp"
@@ -45,6 +46,7 @@ struct Engine::Parts final : AckHandler {
 
   Loopback loopback;
   State state;
+  std::unique_ptr<FrameCipher> cipher;
   Delivery delivery{state};
   Recovery recovery{state};
   Receiver rx{state, delivery, *this};
@@ -62,6 +64,8 @@ Engine::Engine(const EngineConfig& config, std::span<hw::Driver* const> rails, h
     all[index].driver = index < rails.size() ? rails[index] : local;
     all[index].index = static_cast<RailIndex>(index);
   }
+  if (config.keys) parts_->cipher = std::make_unique<FrameCipher>(parts_->state);
+  for (Rail& rail : parts_->devices()) rail.cipher = parts_->cipher.get();
   parts_->rdma = rdma::Mover::make(parts_->state, parts_->delivery, parts_->recovery, parts_->tx);
   parts_->state.offload = parts_->rdma.get();
 }
@@ -117,6 +121,7 @@ void Engine::apply(const Decision& decision, Instant now) {
                    if (port == nullptr || port->listener == nullptr) return;
                    port->listener->answered(answer.cookie, answer.error, answer.locator);
                  },
+                 [&](const decide::Rekey& rekey) { parts.cipher->rekey(rekey.keys); },
                  [&](const auto& failure) { parts.connections.apply(failure); },
              },
              decision);

@@ -11,25 +11,27 @@ struct Handshaker::Parts {
   Parts(const EngineConfig& config, std::span<hw::Driver* const> rails, std::vector<Decision>& decisions)
       : outbox(config, rails, decisions) {}
 
-  // Whoever passed the frame on has verified its checksum.
-  void on_frame(const ControlFrame& frame, Instant now) {
-    Bytes body = std::span(frame.bytes).first(frame.size);
-    FrameHeader header;
-    if (!take(body, header)) return;
+  // Whoever passed the frame on has verified its checksum, if it has one.
+  void on_frame(ControlFrame frame, Instant now) {
+    if (frame.size < sizeof(FrameHeader)) return;
+    const auto header = load<FrameHeader>(frame.bytes.data());
     if ((header.flags & frame_flag::control) == 0) return connector.on_stray(frame, header.connection);
+    if (!gate.admit(frame, now)) return;
+    Bytes body = frame.body();
     auto view = take_chunk(body);
     if (!view) return;
     const auto is = [&](auto& chunk) { return view->kind == chunk.kind && take(view->body, chunk); };
     if (chunk::Lookup lookup; is(lookup)) return names.on_lookup(frame, lookup, view->body);
     if (frame.rail > outbox.local_rail()) return;
     if (chunk::Hello hello; is(hello)) return connector.on_hello(frame, hello, now);
-    if (chunk::Reset reset; is(reset)) return connector.on_reset(frame, reset);
+    if (chunk::Reset reset; is(reset)) return connector.on_reset(frame, reset, view->body, now);
     if (chunk::Found found; is(found)) return names.on_found(found, view->body);
   }
 
   Outbox outbox;
-  Connector connector{outbox};
-  NameService names{outbox};
+  Gate gate{outbox};
+  Connector connector{outbox, gate};
+  NameService names{outbox, gate};
 };
 
 Handshaker::Handshaker(const EngineConfig& config, std::span<hw::Driver* const> rails)
@@ -48,6 +50,8 @@ void Handshaker::handle(const Question& question, Instant now) {
              },
              question);
 }
+
+void Handshaker::rekey(const Keyring& keys) { parts_->outbox.rekey(keys); }
 
 void Handshaker::expire(Instant now) {
   parts_->connector.expire(now);

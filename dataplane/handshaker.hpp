@@ -27,6 +27,9 @@ class Handshaker {
 
   void handle(const Question& question, Instant now);
 
+  // For this handshaker and, by a decision, its engine. Both must have been born with keys.
+  void rekey(const Keyring& keys);
+
   // Repeats what went unanswered. Call it once `next_deadline` has passed.
   void expire(Instant now);
   [[nodiscard]] Instant next_deadline() const;

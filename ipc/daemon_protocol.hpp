@@ -66,7 +66,8 @@ struct Request {
 // Text follows it, which after an error is the explanation. The first field is the same in every version.
 struct Reply {
   Errc error = Errc::ok;
-  std::array<std::byte, 7> unused{};
+  std::uint8_t encrypts = 0;  // 1 if the daemon has a key
+  std::array<std::byte, 6> unused{};
   RegionId region{};
   Locator locator;
 };

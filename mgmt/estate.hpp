@@ -21,11 +21,12 @@ struct Terms {
   std::int32_t numa_node = -1;  // of the first
   std::uint16_t port = 0;
   std::uint64_t engines = 0;
+  bool encrypted = false;
   std::uint64_t descriptors = 0;  // about how many will come with the estate
 
   [[nodiscard]] bool all_inherited() const { return std::ranges::count(inherited, false) == 0; }
   void serialize(auto& archive) {
-    archive(wire_version, rails, inherited, numa_node, port, engines, descriptors);
+    archive(wire_version, rails, inherited, numa_node, port, engines, encrypted, descriptors);
   }
 };
 

@@ -110,6 +110,7 @@ ReadingList Readings::of_traffic(std::size_t rail, std::size_t core) const {
       total("congestion_marks", frames.congestion_marks, "Frames that a switch had marked with ECN."),
       total("handed_over_frames", handovers.frames, "Frames passed to or from another core's queue."),
       drops("corrupt", frames.corrupt_frames),
+      drops("unauthentic", frames.unauthentic_frames),
       drops("duplicate", frames.duplicate_frames),
       drops("refused", frames.refused_frames),
       drops("stray", frames.stray_frames),

@@ -197,8 +197,9 @@ std::string Reception::describe() const {
 }
 
 // A caller that has left earlier replies unread is not waited for.
-void Reception::reply(ClientId id, const ipc::Reply& reply, std::string_view text,
+void Reception::reply(ClientId id, ipc::Reply reply, std::string_view text,
                       std::span<const int> descriptors) {
+  reply.encrypts = !status_.settings.key_file.empty();
   std::vector<std::byte> message(sizeof reply + text.size());
   copy_bytes(store(message.data(), reply), reinterpret_cast<const std::byte*>(text.data()), text.size());
   if (callers_[id].socket.send(message, descriptors) != ipc::Io::done) dismiss(id);

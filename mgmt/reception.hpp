@@ -85,7 +85,7 @@ class Reception {
   void add_region(Caller& caller, ipc::RegionId region, Fd memory, std::size_t size);
   void start_capture(node::ClientId id, const Caller& caller);
   [[nodiscard]] std::string describe() const;
-  void reply(node::ClientId id, const ipc::Reply& reply, std::string_view text = {},
+  void reply(node::ClientId id, ipc::Reply reply, std::string_view text = {},
              std::span<const int> descriptors = {});
   void dismiss(node::ClientId id);
   void unshare(Caller& caller, ipc::RegionId region);

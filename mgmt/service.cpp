@@ -6,6 +6,7 @@
 
 #include "core/log.hpp"
 #include "core/overloaded.hpp"
+#include "dataplane/crypto/key_file.hpp"
 
 namespace sluice::mgmt {
 
@@ -34,7 +35,8 @@ void Service::settle_on(const RailSet& rails) {
             .inherited = rails.inheritable(),
             .numa_node = rails.numa_node(),
             .port = settings_.port,
-            .engines = settings_.engines()};
+            .engines = settings_.engines(),
+            .encrypted = !settings_.key_file.empty()};
 }
 
 // The seeds are always new, so nothing that a predecessor drew is drawn again.
@@ -51,7 +53,8 @@ void Service::assemble(std::vector<hw::Queues> rails, std::span<const CoreImage>
                                                                  : Incarnation{random_id()},
                       .seed = random_secret(),
                       .index = static_cast<EngineIndex>(index),
-                      .timeout = settings_.timeout}});
+                      .timeout = settings_.timeout,
+                      .keys = key_watch_.keys()}});
   }
   crew_.emplace(std::move(rails), posts, !settings_.cores.empty());
   readings_.emplace(*crew_, accounts_);
@@ -77,6 +80,7 @@ void Service::announce() const {
               to_string(rail.info->address), rail.info->receive_bytes >> 10,
               rail.info->hugepages ? "hugepages" : "ordinary pages");
   }
+  if (key_watch_.keys()) log::info("encrypting with key {}", summary(key_watch_.keys()));
   if (geteuid() == 0 && !settings_.user) log::info("staying root, as there is no user `sluice`; see --user");
   log::info("ready: socket {}, metrics {}, polling on core {}", settings_.socket,
             settings_.metrics ? to_string(*settings_.metrics) : "off", fmt::join(placement_.pollers, ","));
@@ -89,7 +93,10 @@ void Service::run(const Fd& stop_signal) {
     if (receiving()) reception_->serve(now);
     if (ipc::UnixSocket caller = reception_->take_successor()) offer_terms(std::move(caller));
     if (now >= exporter_due_) retry_exporter(now);
-    Instant until = std::min(crew_->exchange(now, listener_), exporter_due_);
+    if (key_watch_.refresh(now)) {
+      for (Crew::Member& member : crew_->members()) member.handshaker.rekey(key_watch_.keys());
+    }
+    Instant until = std::min({crew_->exchange(now, listener_), exporter_due_, key_watch_.next_deadline()});
     if (drained_ == settings_.engines()) break;
     if (receiving()) until = std::min(until, reception_->next_deadline());
     if (successor_) until = std::min(until, successor_->deadline());

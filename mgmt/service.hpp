@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "dataplane/crypto/key_watch.hpp"
 #include "mgmt/exporter.hpp"
 #include "mgmt/rail_set.hpp"
 #include "mgmt/reception.hpp"
@@ -56,6 +57,7 @@ class Service {
   void forget_successor(const Error& cause);
 
   const Settings& settings_;
+  dataplane::KeyWatch key_watch_{settings_.key_file};  // first read while the daemon is still root
   std::optional<SocketFile> socket_;
   Accounts accounts_;
   Terms terms_;

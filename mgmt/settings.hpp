@@ -44,6 +44,7 @@ struct Settings {
   std::optional<NetAddress> metrics = default_metrics;
   std::uint16_t port = default_port;
   Duration timeout = default_timeout;
+  std::string key_file;  // empty for no encryption
 
   [[nodiscard]] std::size_t engines() const { return std::max<std::size_t>(cores.size(), 1); }
 };

@@ -13,8 +13,9 @@ inline constexpr const char* default_socket = "/run/sluice/sluiced.sock";
 // Whether a daemon listens there and would let this user in. Any thread.
 bool daemon_answers(const std::string& socket);
 
-// Throws Error when there is no daemon at `socket`, or it refuses.
-std::unique_ptr<HomeRoute> attach_to_daemon(const std::string& socket, ChannelListener& listener);
+// Throws Error when there is no daemon at `socket`, it refuses, or it `must_encrypt` and has no key.
+std::unique_ptr<HomeRoute> attach_to_daemon(const std::string& socket, ChannelListener& listener,
+                                            bool must_encrypt = false);
 
 // One JSON object, or an Error as above. Any thread.
 //

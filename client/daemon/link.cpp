@@ -24,6 +24,7 @@ DaemonLink::DaemonLink(const std::string& socket)
   segment_.close_descriptor();
   doorbell_ = ipc::UnixSocket(std::move(answer.descriptor));
   locator_ = answer.reply.locator;
+  encrypted_ = answer.reply.encrypts != 0;
   first_driver_ = std::move(answer.text);
 }
 

@@ -22,6 +22,7 @@ class DaemonLink {
 
   [[nodiscard]] const Locator& locator() const { return locator_; }
   [[nodiscard]] const std::string& first_driver() const { return first_driver_; }
+  [[nodiscard]] bool encrypted() const { return encrypted_; }
   [[nodiscard]] std::byte* staging() const { return segment_.data() + ipc::client_segment::staging; }
   DaemonCall& call() { return call_; }
 
@@ -98,6 +99,7 @@ class DaemonLink {
   ipc::UnixSocket doorbell_;
   Locator locator_;
   std::string first_driver_;
+  bool encrypted_ = false;
   std::uint32_t commands_written_ = 0;
   std::uint64_t fences_ = 0;
   bool lost_ = false;

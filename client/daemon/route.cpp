@@ -1,6 +1,7 @@
 #include "client/daemon/route.hpp"
 
 #include "client/daemon/daemon_route.hpp"
+#include "core/error.hpp"
 #include "core/log.hpp"
 
 namespace sluice::client {
@@ -20,8 +21,16 @@ ipc::Text to_text(std::string_view text) {
 
 }  // namespace
 
-std::unique_ptr<HomeRoute> attach_to_daemon(const std::string& socket, ChannelListener& listener) {
-  return std::make_unique<DaemonRoute>(socket, listener);
+std::unique_ptr<HomeRoute> attach_to_daemon(const std::string& socket, ChannelListener& listener,
+                                            bool must_encrypt) {
+  auto route = std::make_unique<DaemonRoute>(socket, listener);
+  if (must_encrypt && !route->encrypted()) {
+    fail(Errc::key_mismatch,
+         "a key file is set, but the daemon at {} does not encrypt; start it with --key-file, or set "
+         "SLUICE_RAILS to do without it",
+         socket);
+  }
+  return route;
 }
 
 DaemonRoute::DaemonRoute(const std::string& socket, ChannelListener& listener)

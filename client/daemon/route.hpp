@@ -25,6 +25,8 @@ class DaemonRoute final : public HomeRoute {
   DaemonRoute& operator=(DaemonRoute&&) = delete;
   ~DaemonRoute() override;
 
+  [[nodiscard]] bool encrypted() const { return link_.encrypted(); }
+
   [[nodiscard]] RouteLimits limits() const override;
   [[nodiscard]] std::string carrier(ChannelId channel) const override;
 

@@ -7,7 +7,7 @@ std::unique_ptr<Mover> Mover::make(State& state, Delivery& delivery, Recovery& r
   for (const Rail& rail : state.rails) {
     if (hw::Rdma* const device = rail.driver->rdma()) devices.push_back(device);
   }
-  if (devices.empty() || !state.config.rdma) return nullptr;
+  if (devices.empty() || !state.config.rdma || state.config.keys) return nullptr;
   return std::make_unique<Mover>(state, delivery, recovery, tx, std::move(devices));
 }
 

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "core/error.hpp"
+#include "dataplane/crypto/frame_cipher.hpp"
 #include "dataplane/wire/credit.hpp"
 
 namespace sluice::dataplane {
@@ -32,7 +33,8 @@ std::size_t Receiver::receive(Rail& rail, Instant now) {
 void Receiver::frame(Rail& rail, const Fragment& fragment, Instant now) {
   Bytes body(fragment.data, fragment.size);
   FrameHeader header;
-  if (!take_verified_header(body, header) || header.number == std::numeric_limits<std::uint64_t>::max()) {
+  if (!take_verified_header(body, header, rail.cipher != nullptr) ||
+      header.number == std::numeric_limits<std::uint64_t>::max()) {
     return rail.counters.corrupt_frames.add();
   }
   if ((header.flags & frame_flag::control) != 0) return to_handshaker(rail, fragment, fragment.size);
@@ -40,7 +42,7 @@ void Receiver::frame(Rail& rail, const Fragment& fragment, Instant now) {
   const std::uint32_t index = state_.find_connection(header.connection);
   if (index == no_index) {
     rail.counters.stray_frames.add();
-    if (fragment.size >= reset_frame_size) to_handshaker(rail, fragment, sizeof header);
+    if (fragment.size >= reset_frame_size + rail.tag_bytes()) to_handshaker(rail, fragment, sizeof header);
     return;
   }
   const std::span<const std::uint32_t> paths = state_.connections.at(index).paths();
@@ -48,6 +50,9 @@ void Receiver::frame(Rail& rail, const Fragment& fragment, Instant now) {
   const Arrival arrival{index, paths[header.path()], now};
   Path& path = state_.paths.at(arrival.path);
   if (!path.received.is_new(header.number)) return rail.counters.duplicate_frames.add();
+  if (rail.cipher != nullptr && !rail.cipher->open(arrival.path, header, body)) {
+    return rail.counters.unauthentic_frames.add();
+  }
 
   // Every chunk can be applied twice, so a frame may be given up halfway.
   bool needs_ack = false;

@@ -12,10 +12,14 @@ constexpr std::size_t max_peerings = 1 << 18;
 // A flood of Hellos pushes out only those that have proved nothing, and an honest one needs a round trip.
 constexpr std::size_t max_strangers = 1 << 14;
 
+// How often a peer is asked whether it still has a connection.
+constexpr Duration doubt_interval = std::chrono::milliseconds(2);
+
 }  // namespace
 
 // Ids start at a random generation, so frames for an earlier run of this engine match nothing.
-Connector::Connector(Outbox& outbox) : outbox_(outbox), peerings_(static_cast<std::uint32_t>(outbox.draw())) {
+Connector::Connector(Outbox& outbox, const Gate& gate)
+    : outbox_(outbox), gate_(gate), peerings_(static_cast<std::uint32_t>(outbox.draw())) {
   const std::size_t count = std::min(outbox.rails().size(), max_paths);
   std::transform(outbox.rails().begin(), outbox.rails().begin() + count, offers_.begin(), offer_of);
 }
@@ -53,7 +57,7 @@ void Connector::on_hello(const ControlFrame& frame, const chunk::Hello& hello, I
   Destination sender = sender_of(frame);
   if (hello.flow != 0) sender.remote.port = offer.port;
   sender.flow = hello.flow;
-  if (hello.to != self) return reset(sender, {}, hello.id, Errc::peer_died);
+  if (hello.to != self) return deny_incarnation(sender, frame, hello);
   if (peer == self) return;
 
   ConnectionId id = find(peer);
@@ -81,7 +85,7 @@ void Connector::on_hello(const ControlFrame& frame, const chunk::Hello& hello, I
   if (hello.confirmed == 0) say_hello(id, sender);
 }
 
-void Connector::on_reset(const ControlFrame& frame, const chunk::Reset& reset) {
+void Connector::on_reset(const ControlFrame& frame, const chunk::Reset& reset, Bytes rest, Instant now) {
   ConnectionId id = reset.receivers_id;
   if (id == ConnectionId{}) {
     const auto found = by_remote_id_.find(key(frame.remote, reset.senders_id));
@@ -89,6 +93,8 @@ void Connector::on_reset(const ControlFrame& frame, const chunk::Reset& reset) {
   }
   const Peering* peering = peerings_.find(id);
   if (peering == nullptr) return;
+  const bool names_both_ends = reset.from == peering->peer && reset.receivers_id != ConnectionId{};
+  if (outbox_.seals(frame.rail) && !names_both_ends) return on_sealed_reset(id, frame, reset, rest, now);
   if (reset.from == peering->peer) {
     // Our one id may have met two of the peer's in turn; the end of the other is not our concern.
     if (reset.senders_id == peering->their_id) fail(id, untrusted_cause(reset.cause));
@@ -98,6 +104,37 @@ void Connector::on_reset(const ControlFrame& frame, const chunk::Reset& reset) {
     // Unlike the late answer to a Hello that went astray, this came from where the peer was.
     fail(id, Errc::peer_died);
   }
+}
+
+// Anyone can have a node seal a Reset, by sending it a made-up data frame or someone else's Hello. So the
+// first kind only makes us ask the peer, and the second counts only if the Hello arrived where it was sent.
+void Connector::on_sealed_reset(ConnectionId id, const ControlFrame& frame, const chunk::Reset& reset,
+                                Bytes rest, Instant now) {
+  Peering& peering = peerings_[id];
+  if (reset.receivers_id == ConnectionId{}) {
+    if (now < peering.next_doubt) return;
+    peering.next_doubt = now + doubt_interval;
+    chunk::Hello question = hello_for(id, peering.at);
+    question.confirmed = 0;
+    return outbox_.send(peering.at, question);
+  }
+  chunk::Place place;
+  if (!take(rest, place)) return;
+  const NetAddress address{place.ip, place.port};
+  if (!peering.confirmed) {
+    on_wrong_peer(peering.peer, {address, frame.source_engine()});
+  } else if (address == peering.at.remote && place.engine == peering.at.engine) {
+    fail(id, Errc::peer_died);
+  }
+}
+
+void Connector::deny_incarnation(const Destination& to, const ControlFrame& frame,
+                                 const chunk::Hello& hello) {
+  const NetAddress here =
+      frame.rail < outbox_.local_rail() ? outbox_.rails()[frame.rail].address : NetAddress{};
+  const chunk::Place place{here.ip, here.port, destination_engine(frame.bytes)};
+  outbox_.send(to, chunk::Reset{outbox_.config().incarnation, {}, hello.id, Errc::peer_died},
+               std::as_bytes(std::span(&place, 1)));
 }
 
 void Connector::on_stray(const ControlFrame& frame, ConnectionId id) {
@@ -110,8 +147,10 @@ void Connector::on_stray(const ControlFrame& frame, ConnectionId id) {
 void Connector::expire(Instant now) {
   while (attempt_timers_.next() <= now) {
     const AttemptId id = attempts_.id_at(attempt_timers_.pop());
-    if (attempts_[id].retry.outlasted(outbox_.config().timeout)) {
-      end_attempt(id, Errc::peer_unreachable);
+    const auto& [question, retry] = attempts_[id];
+    const bool refused = gate_.refused_by(question.site.remote, now);
+    if (retry.outlasted(outbox_.config().timeout) || (refused && retry.outlasted(Gate::grace))) {
+      end_attempt(id, refused ? Errc::key_mismatch : Errc::peer_unreachable);
     } else {
       try_again(id, now);
     }

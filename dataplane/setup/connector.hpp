@@ -10,19 +10,19 @@
 
 #include "core/slot_table.hpp"
 #include "core/timer_heap.hpp"
-#include "dataplane/setup/outbox.hpp"
+#include "dataplane/setup/gate.hpp"
 #include "dataplane/setup/pairing.hpp"
 
 namespace sluice::dataplane {
 
 class Connector {
  public:
-  explicit Connector(Outbox& outbox);
+  Connector(Outbox& outbox, const Gate& gate);
 
   void handle(const ask::Connect& question, Instant now);
   void handle(const ask::Forget& question);
   void on_hello(const ControlFrame& frame, const chunk::Hello& hello, Instant now);
-  void on_reset(const ControlFrame& frame, const chunk::Reset& reset);
+  void on_reset(const ControlFrame& frame, const chunk::Reset& reset, Bytes rest, Instant now);
   // A data frame came for a connection that the engine does not have.
   void on_stray(const ControlFrame& frame, ConnectionId id);
 
@@ -47,7 +47,8 @@ class Connector {
     std::uint64_t their_serial = 0;
     Destination at;  // where that came from
     bool confirmed = false;
-    ListLinks in_strangers;
+    ListLinks in_strangers{};
+    Instant next_doubt{};
   };
 
   // The engine wants a peer, and was told of this site. Only these are repeated.
@@ -70,6 +71,9 @@ class Connector {
   // Zero if there is none.
   [[nodiscard]] AttemptId first_attempt(Incarnation peer) const;
   void on_wrong_peer(Incarnation wanted, Site site);
+  void on_sealed_reset(ConnectionId id, const ControlFrame& frame, const chunk::Reset& reset, Bytes rest,
+                       Instant now);
+  void deny_incarnation(const Destination& to, const ControlFrame& frame, const chunk::Hello& hello);
 
   [[nodiscard]] ConnectionId find(Incarnation peer) const;
   ConnectionId add(Incarnation peer, Instant now);
@@ -85,6 +89,7 @@ class Connector {
   void reset(const Destination& to, ConnectionId ours, ConnectionId theirs, Errc cause);
 
   Outbox& outbox_;
+  const Gate& gate_;
   RailOffers offers_{};
   SlotTable<ConnectionId, Peering> peerings_;
   absl::flat_hash_map<Incarnation, ConnectionId> by_peer_;

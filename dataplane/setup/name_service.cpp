@@ -64,19 +64,23 @@ std::pair<Errc, Locator> NameService::find(std::string_view name, std::uint64_t 
 
 void NameService::on_lookup(const ControlFrame& frame, const chunk::Lookup& lookup, Bytes name) {
   auto [error, locator] = find({reinterpret_cast<const char*>(name.data()), name.size()}, lookup.token);
-  if (error == Errc::ok && frame.rail < outbox_.rails().size()) {
-    // The asker has just shown which rail it can reach.
-    locator.ip = outbox_.rails()[frame.rail].address.ip;
-    locator.port = outbox_.rails()[frame.rail].address.port;
-  }
+  // The asker has just shown which rail it can reach. An error names it too, to show who answered.
+  const NetAddress here = outbox_.rails()[frame.rail < outbox_.rails().size() ? frame.rail : 0].address;
+  locator.ip = here.ip;
+  locator.port = here.port;
   outbox_.send(sender_of(frame), chunk::Found{lookup.nonce, error}, std::as_bytes(std::span(&locator, 1)));
 }
 
 void NameService::on_found(const chunk::Found& found, Bytes locator) {
-  const SearchId id{found.nonce};
+  const SearchId id{found.nonce ^ nonce_mask_};
   Locator answer;
   if (searches_.find(id) == nullptr || !take(locator, answer) || answer.format != Locator::current_format)
     return;
+  // The question may have been diverted to another node that has the key.
+  const NetAddress asked = searches_[id].question.node;
+  const bool from_there = (answer.ip == asked.ip || answer.ip == on_rail(asked).ip) &&
+                          (answer.port == asked.port || asked.port == default_port);
+  if (outbox_.config().keys && !from_there) return;
   hear(id, found.error == Errc::ok ? Errc::ok : untrusted_cause(found.error), answer);
 }
 
@@ -84,12 +88,28 @@ void NameService::expire(Instant now) {
   while (timers_.next() <= now) {
     const SearchId id = searches_.id_at(timers_.pop());
     const Search& search = searches_[id];
-    if (search.question.name.view() == ping_name || search.retry.outlasted(search.question.patience)) {
-      finish(id, search.verdict);
+    const bool unwelcome = refused(search, now);
+    if (search.question.name.view() == ping_name || search.retry.outlasted(search.question.patience) ||
+        (unwelcome && search.retry.outlasted(Gate::grace))) {
+      finish(id, unwelcome ? Errc::key_mismatch : search.verdict);
     } else {
       ask_again(id, now);
     }
   }
+}
+
+// `localhost` means this host, whose engines may listen on a rail and not on loopback.
+NetAddress NameService::on_rail(NetAddress node) const {
+  if (!Subnet{Ipv4{0x7f000000}, 8}.contains(node.ip)) return node;
+  return {outbox_.rails()[outbox_.rail_towards(node.ip)].address.ip, node.port};
+}
+
+bool NameService::refused(const Search& search, Instant now) const {
+  const NetAddress node = search.question.node;
+  // A ping is sent once, so its refusal is as old as its patience.
+  const Duration within = search.question.name.view() == ping_name ? search.question.patience : Duration{};
+  return search.verdict == Errc::peer_unreachable &&
+         (gate_.refused_by(node, now - within) || gate_.refused_by(on_rail(node), now - within));
 }
 
 void NameService::ask_again(SearchId id, Instant now) {
@@ -97,18 +117,15 @@ void NameService::ask_again(SearchId id, Instant now) {
   const bool once = question.name.view() == ping_name;
   timers_.no_later_than(index_of(id), now + (once ? question.patience : searches_[id].retry.next()));
   const RailIndex rail = outbox_.rail_towards(question.node.ip);
-  const NetAddress own = outbox_.rails()[rail].address;
-  // `localhost` means this host, whose engines may listen on a rail and not on loopback.
-  const bool local = Subnet{Ipv4{0x7f000000}, 8}.contains(question.node.ip);
-  const NetAddress on_rail = local ? NetAddress{own.ip, question.node.port} : question.node;
-  if (on_rail == own) {
+  const NetAddress nearby = on_rail(question.node);
+  if (nearby == outbox_.rails()[rail].address) {
     const auto [error, locator] = find(question.name.view(), question.token);
     return hear(id, error, locator);
   }
-  const chunk::Lookup lookup{raw(id), question.token};
+  const chunk::Lookup lookup{raw(id) ^ nonce_mask_, question.token};
   const Bytes name = std::as_bytes(std::span(question.name.view()));
   outbox_.send({rail, question.node}, lookup, name);
-  if (on_rail != question.node) outbox_.send({rail, on_rail}, lookup, name);
+  if (nearby != question.node) outbox_.send({rail, nearby}, lookup, name);
 }
 
 void NameService::hear(SearchId id, Errc error, const Locator& locator) {

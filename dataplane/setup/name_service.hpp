@@ -8,14 +8,14 @@
 
 #include "core/slot_table.hpp"
 #include "core/timer_heap.hpp"
-#include "dataplane/setup/outbox.hpp"
+#include "dataplane/setup/gate.hpp"
 
 namespace sluice::dataplane {
 
 class NameService {
  public:
-  explicit NameService(Outbox& outbox)
-      : outbox_(outbox), searches_(static_cast<std::uint32_t>(outbox.draw())) {}
+  NameService(Outbox& outbox, const Gate& gate)
+      : outbox_(outbox), gate_(gate), searches_(static_cast<std::uint32_t>(outbox.draw())) {}
 
   void handle(const ask::Publish& question);
   void handle(const ask::Unpublish& question);
@@ -30,7 +30,7 @@ class NameService {
   void restore(const HandshakerImage& image, std::size_t engines, Instant now);
 
  private:
-  enum class SearchId : std::uint64_t {};  // also the nonce
+  enum class SearchId : std::uint64_t {};  // also the nonce, under `nonce_mask_`
 
   struct Entry {
     NodePort port;
@@ -48,11 +48,15 @@ class NameService {
   };
 
   [[nodiscard]] std::pair<Errc, Locator> find(std::string_view name, std::uint64_t token) const;
+  [[nodiscard]] NetAddress on_rail(NetAddress node) const;
+  [[nodiscard]] bool refused(const Search& search, Instant now) const;
   void ask_again(SearchId id, Instant now);
   void hear(SearchId id, Errc error, const Locator& locator);
   void finish(SearchId id, Errc error, const Locator& locator = {});
 
   Outbox& outbox_;
+  const Gate& gate_;
+  std::uint64_t nonce_mask_ = outbox_.draw();  // so that an answer to another node matches no search
   absl::btree_map<std::string, Entry> names_;
   SlotTable<SearchId, Search> searches_;
   absl::flat_hash_map<NodePort, Usage> usage_;

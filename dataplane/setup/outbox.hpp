@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "dataplane/crypto/control_cipher.hpp"
 #include "dataplane/wire/config.hpp"
 #include "dataplane/wire/control.hpp"
 #include "dataplane/wire/frame.hpp"
@@ -87,21 +88,46 @@ class Outbox {
 
   void decide(const Decision& decision) { decisions_.push_back(decision); }
 
+  // Whether frames on that rail are sealed. Those between a node's own engines never leave its memory.
+  [[nodiscard]] bool seals(RailIndex rail) const { return config_.keys && rail != local_rail(); }
+  [[nodiscard]] bool made(const Salt& salt) const { return salt.check == salt_for(salt.serial).check; }
+
+  void rekey(const Keyring& keys) {
+    config_.keys = keys;
+    decide(decide::Rekey{keys});
+  }
+
   template <class Chunk>
   void send(const Destination& to, const Chunk& chunk, Bytes trailing = {}) {
+    ControlFrame frame = compose(to, chunk, trailing);
+    if (seals(to.rail)) seal_control(config_.keys, salt_for(salt_serial_++), frame);
+    decide(frame);
+  }
+  void refuse(const Destination& to, const chunk::Refusal& refusal) { decide(compose(to, refusal, {})); }
+
+ private:
+  template <class Chunk>
+  [[nodiscard]] ControlFrame compose(const Destination& to, const Chunk& chunk, Bytes trailing) const {
     ControlFrame frame{.rail = to.rail, .remote = to.remote, .flow = to.flow};
     FrameWriter writer(frame.bytes);
     std::copy(trailing.begin(), trailing.end(), writer.add(chunk, trailing.size()).begin());
     frame.size = static_cast<std::uint16_t>(
         writer.seal({.flags = frame_flag::control, .engine = to.engine, .source_engine = config_.index}));
-    decide(frame);
+    return frame;
   }
 
- private:
+  // The serial keeps one engine's salts apart, and the seed, which is new in each process, keeps them from
+  // all others. Two words are hashed, so that no salt shows a draw.
+  [[nodiscard]] Salt salt_for(std::uint64_t serial) const {
+    const std::array words{serial, serial};
+    return {serial, keyed_hash(config_.seed, std::as_bytes(std::span(words)))};
+  }
+
   EngineConfig config_;
   std::vector<hw::RailInfo> rails_;
   std::vector<Decision>& decisions_;
   std::uint64_t draws_ = 0;
+  std::uint64_t salt_serial_ = draw();
 };
 
 }  // namespace sluice::dataplane

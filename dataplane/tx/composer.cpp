@@ -29,6 +29,7 @@ Composer::Composer(State& state, std::uint32_t path, Instant now)
       connection_(state.connections.at(path_.connection)),
       now_(now),
       leads_(connection_.lead == path),
+      tag_bytes_(state.rails[path_.rail].tag_bytes()),
       stripe_limit_(connection_.path_count > 1 && connection_.has_bulk()
                         ? stripe_limit(state, connection_, path_)
                         : no_limit) {}
@@ -49,7 +50,7 @@ bool Composer::compose(Fragment& fragment) {
   if (path_.ack_deadline != never) add_ack();
   if (allowed.signals) add_signals();
   if (data) add_data(allowed);
-  if (path_.probe_due && (last_ == nullptr || frame_.size() < reset_frame_size)) {
+  if (path_.probe_due && (last_ == nullptr || frame_.size() < reset_frame_size + tag_bytes_)) {
     frame_.add(chunk::Ping{});
     remember({.kind = Content::Kind::ping});
   }
@@ -108,7 +109,7 @@ bool Composer::find_small_records() {
 }
 
 void Composer::begin(Fragment& fragment, std::uint32_t size) {
-  frame_ = FrameWriter({fragment.data, size});
+  frame_ = FrameWriter({fragment.data, size}, tag_bytes_);
   last_ = nullptr;
   ack_now_ = repeats_data_ = false;
 }

@@ -13,7 +13,7 @@ class Composer {
  public:
   Composer(State& state, std::uint32_t path, Instant now);
 
-  // False if there was nothing to say. The caller adds the checksum.
+  // False if there was nothing to say. The caller adds the checksum, or seals it.
   bool compose(Fragment& fragment);
   // A frame with that alone.
   void compose(Fragment& fragment, const chunk::Pair& signal);
@@ -56,6 +56,7 @@ class Composer {
   Connection& connection_;
   Instant now_;
   bool leads_;
+  std::uint32_t tag_bytes_;
   std::uint32_t stripe_limit_;
 
   FrameWriter frame_;

@@ -1,6 +1,7 @@
 #include "dataplane/tx/transmitter.hpp"
 
 #include "core/prefetch.hpp"
+#include "dataplane/crypto/frame_cipher.hpp"
 #include "dataplane/tx/composer.hpp"
 #include "dataplane/tx/failover.hpp"
 
@@ -94,6 +95,15 @@ std::size_t Transmitter::fill_loan(Rail& rail, Instant now) {
 }
 
 std::size_t Transmitter::serve(std::uint32_t index, std::span<Fragment> room, Instant now) {
+  FrameCipher* const cipher = state_.rails[state_.paths.at(index).rail].cipher;
+  const std::size_t used =
+      cipher == nullptr ? fill_plain(index, room, now) : fill_sealed(*cipher, index, room, now);
+  if (used == room.size()) state_.defer(index);
+  recovery_.set_timer(index);
+  return used;
+}
+
+std::size_t Transmitter::fill_plain(std::uint32_t index, std::span<Fragment> room, Instant now) {
   const Path& path = state_.paths.at(index);
   const Connection& connection = state_.connections.at(path.connection);
   Composer composer(state_, index, now);
@@ -107,8 +117,16 @@ std::size_t Transmitter::serve(std::uint32_t index, std::span<Fragment> room, In
     if (used != 0) add_checksum({room[used - 1].data, room[used - 1].size});
   }
   if (used != 0) add_checksum({room[used - 1].data, room[used - 1].size});
-  if (used == room.size()) state_.defer(index);
-  recovery_.set_timer(index);
+  return used;
+}
+
+std::size_t Transmitter::fill_sealed(FrameCipher& cipher, std::uint32_t index, std::span<Fragment> room,
+                                     Instant now) {
+  Composer composer(state_, index, now);
+  std::size_t used = 0;
+  for (Fragment draft = cipher.draft(); used < room.size() && composer.compose(draft); ++used) {
+    cipher.seal(index, draft, room[used]);
+  }
   return used;
 }
 

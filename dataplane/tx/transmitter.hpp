@@ -26,6 +26,8 @@ class Transmitter {
   std::size_t serve_prompt(Rail& rail, Instant now);
   std::size_t serve_backlog(Rail& rail, Instant now);
   std::size_t serve(std::uint32_t index, std::span<Fragment> room, Instant now);
+  std::size_t fill_plain(std::uint32_t index, std::span<Fragment> room, Instant now);
+  std::size_t fill_sealed(FrameCipher& cipher, std::uint32_t index, std::span<Fragment> room, Instant now);
 
   std::span<Fragment> reserve(Rail& rail, Instant now);
 

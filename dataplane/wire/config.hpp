@@ -6,6 +6,7 @@
 
 #include "core/locator.hpp"
 #include "core/time.hpp"
+#include "dataplane/wire/keyring.hpp"
 
 namespace sluice::dataplane {
 
@@ -24,8 +25,12 @@ struct EngineConfig {
   // The credit that one port's senders share, and so the most that the engine ever holds for it.
   std::uint32_t port_credit_bytes = 4 << 20;
 
-  // Whether large pushes may go by RDMA, where a rail has it. Those bytes are never in a frame.
+  // Whether large pushes may go by RDMA, where a rail has it. Those bytes are never in a frame, so
+  // `keys` overrules it.
   bool rdma = true;
+
+  // With keys, every frame on a device is sealed. These are the first; Handshaker::rekey gives later ones.
+  Keyring keys{};
 
   // Where counters begin. Tests start them just below a wrap.
   std::uint64_t first_frame_number = 0;

@@ -34,6 +34,8 @@ struct ControlFrame {
 
   [[nodiscard]] EngineIndex source_engine() const { return load<FrameHeader>(bytes.data()).source_engine; }
 
+  [[nodiscard]] Bytes body() const { return Bytes(bytes).first(size).subspan(sizeof(FrameHeader)); }
+
   void write_to(Fragment& fragment) const {
     std::copy_n(bytes.begin(), size, fragment.data);
     fragment.size = size;
@@ -41,6 +43,10 @@ struct ControlFrame {
     fragment.flow = flow;
   }
 };
+
+static_assert(sizeof(FrameHeader) + tag_size + sizeof(ChunkHeader) +
+                  std::max(sizeof(chunk::Hello), sizeof(chunk::Lookup) + max_name_size) <=
+              sizeof ControlFrame::bytes);
 
 // A lookup of this name is sent once, and ends at any answer. It shows whether a node is there, and how far.
 inline constexpr std::string_view ping_name = "sluice-ping";
@@ -166,12 +172,16 @@ struct Answer {
   Locator locator;
 };
 
+struct Rekey {
+  Keyring keys;
+};
+
 }  // namespace decide
 
 using Question =
     std::variant<ControlFrame, ask::Connect, ask::Forget, ask::Publish, ask::Unpublish, ask::Lookup>;
-using Decision =
-    std::variant<ControlFrame, decide::Established, decide::Broken, decide::Unreachable, decide::Answer>;
+using Decision = std::variant<ControlFrame, decide::Established, decide::Broken, decide::Unreachable,
+                              decide::Answer, decide::Rekey>;
 
 // Each engine has its own handshaker, but names belong to the node, and the first keeps them all. These say
 // which handshaker takes a question that engine `from` asked, and which engine a decision of handshaker

@@ -12,10 +12,11 @@ struct FrameCounters {
   Counter tx_frames;
   Counter tx_bytes;
   Counter retransmitted_frames;
-  Counter corrupt_frames;    // wrong checksum, version or shape
-  Counter duplicate_frames;  // seen before, or too old to tell
-  Counter refused_frames;    // left unacknowledged, for a chunk that was malformed or could not be held
-  Counter stray_frames;      // for no known connection
+  Counter corrupt_frames;      // wrong checksum, version or shape
+  Counter unauthentic_frames;  // on a connection, but not sealed with its key
+  Counter duplicate_frames;    // seen before, or too old to tell
+  Counter refused_frames;      // left unacknowledged, for a chunk that was malformed or could not be held
+  Counter stray_frames;        // for no known connection
 
   Counter lost_frames;       // sent, and given up
   Counter probes;            // sent because an acknowledgement was overdue

@@ -7,6 +7,7 @@
 #include "core/bytes.hpp"
 #include "core/channel.hpp"
 #include "dataplane/wire/ids.hpp"
+#include "dataplane/wire/keyring.hpp"
 
 namespace sluice::dataplane {
 
@@ -16,10 +17,19 @@ namespace frame_flag {
 inline constexpr std::uint8_t control = 1;  // for the handshaker; has no connection or number
 inline constexpr std::uint8_t ack_now = 2;  // the sender is waiting, so do not delay the acknowledgement
 inline constexpr std::uint8_t unheard = 4;  // the sender's last few probes on this path got no answer
+inline constexpr std::uint8_t sealed = 8;   // a tag follows the header, and the rest is encrypted
 }  // namespace frame_flag
 
+inline constexpr std::uint32_t tag_size = 16;
+
+// Makes the key of one sealed control frame.
+struct [[gnu::packed]] Salt {
+  std::uint64_t serial = 0;
+  std::uint64_t check = 0;  // a hash of the serial that only its sender can compute
+};
+
 struct [[gnu::packed]] FrameHeader {
-  std::uint32_t checksum = 0;  // CRC32C of all that follows
+  std::uint32_t checksum = 0;  // CRC32C of all that follows; in a sealed data frame, part of the nonce
   std::uint8_t version = wire_version;
   std::uint8_t flags = 0;
   EngineIndex engine = 0;           // which of the receiving node's engines
@@ -29,6 +39,18 @@ struct [[gnu::packed]] FrameHeader {
   std::uint64_t number = 0;
 
   [[nodiscard]] PathId path() const { return path_and_epoch & 0xfU; }
+  [[nodiscard]] KeyEpoch epoch() const { return path_and_epoch >> 4U; }
+  void mark_sealed(KeyEpoch epoch) {
+    flags |= frame_flag::sealed;
+    path_and_epoch = static_cast<std::uint8_t>(path() | epoch << 4U);
+  }
+
+  // Only a sealed control frame has one.
+  [[nodiscard]] Salt salt() const { return {raw(connection), number}; }
+  void set_salt(const Salt& salt) {
+    connection = ConnectionId{salt.serial};
+    number = salt.check;
+  }
 };
 static_assert(sizeof(FrameHeader) == 25);
 
@@ -48,6 +70,7 @@ enum class ChunkKind : std::uint8_t {
   lookup,
   found,
   pair,
+  refusal,
 };
 
 struct [[gnu::packed]] ChunkHeader {
@@ -168,6 +191,13 @@ struct [[gnu::packed]] Reset {
   Errc cause{};
 };
 
+// Follows the Reset that answers a Hello for another incarnation: where that Hello arrived.
+struct [[gnu::packed]] Place {
+  Ipv4 ip{};
+  std::uint16_t port = 0;
+  EngineIndex engine = 0;
+};
+
 struct [[gnu::packed]] Ping {
   static constexpr ChunkKind kind = ChunkKind::ping;
   std::array<std::byte, sizeof(Reset)> padding{};  // so that it is large enough to be answered with one
@@ -186,6 +216,13 @@ struct [[gnu::packed]] Found {
   static constexpr ChunkKind kind = ChunkKind::found;
   std::uint64_t nonce = 0;
   Errc error{};
+};
+
+// Answers a control frame whose sender has another key, or none. It is the one frame that is never sealed.
+struct [[gnu::packed]] Refusal {
+  static constexpr ChunkKind kind = ChunkKind::refusal;
+  Salt salt;                     // of that frame
+  std::uint32_t generation = 0;  // of the refuser's key; zero if it has none
 };
 
 }  // namespace chunk

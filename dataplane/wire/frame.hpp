@@ -24,10 +24,14 @@ inline EngineIndex destination_engine(Bytes frame) {
 class FrameWriter {
  public:
   FrameWriter() = default;
-  explicit FrameWriter(MutableBytes frame)
-      : begin_(frame.data()), next_(begin_ + sizeof(FrameHeader)), end_(begin_ + frame.size()) {}
+  // It leaves `tag_bytes` after the header unwritten, for the cipher.
+  explicit FrameWriter(MutableBytes frame, std::uint32_t tag_bytes = 0)
+      : begin_(frame.data()),
+        body_(begin_ + sizeof(FrameHeader) + tag_bytes),
+        next_(body_),
+        end_(begin_ + frame.size()) {}
 
-  [[nodiscard]] bool empty() const { return size() == sizeof(FrameHeader); }
+  [[nodiscard]] bool empty() const { return next_ == body_; }
   [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(next_ - begin_); }
 
   // How many bytes could follow such a chunk; zero if not even one could.
@@ -68,15 +72,18 @@ class FrameWriter {
 
  private:
   std::byte* begin_ = nullptr;
+  std::byte* body_ = nullptr;
   std::byte* next_ = nullptr;
   std::byte* end_ = nullptr;
 };
 
-// Takes the header off a frame. False if the frame is short, of another version or damaged.
-[[nodiscard]] inline bool take_verified_header(Bytes& frame, FrameHeader& header) {
+// Takes the header off a frame. False if the frame is short, of another version or damaged. On a
+// `keyed` rail a data frame has no checksum, and the caller must still have the cipher open it.
+[[nodiscard]] inline bool take_verified_header(Bytes& frame, FrameHeader& header, bool keyed = false) {
   const Bytes whole = frame;
-  return take(frame, header) && header.version == wire_version &&
-         header.checksum == crc32c(whole.subspan(sizeof header.checksum));
+  if (!take(frame, header) || header.version != wire_version) return false;
+  if (keyed && (header.flags & frame_flag::control) == 0) return (header.flags & frame_flag::sealed) != 0;
+  return header.checksum == crc32c(whole.subspan(sizeof header.checksum));
 }
 
 struct ChunkView {

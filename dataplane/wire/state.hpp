@@ -20,8 +20,11 @@
 
 namespace sluice::dataplane {
 
+class FrameCipher;
+
 struct Rail {
   hw::Driver* driver = nullptr;
+  FrameCipher* cipher = nullptr;  // null without a key, and on the local rail
   RailIndex index = 0;
   // Paths that may have something to send: what has just come up and is likely small, and the rest.
   IndexList<&Path::in_prompt> prompt;
@@ -30,6 +33,7 @@ struct Rail {
   FrameCounters counters;
 
   [[nodiscard]] bool idle() const { return prompt.empty() && backlog.empty(); }
+  [[nodiscard]] std::uint32_t tag_bytes() const { return cipher != nullptr ? tag_size : 0; }
 };
 
 // Things are named by their index in a table, unless they are passed by reference.

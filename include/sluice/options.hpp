@@ -31,6 +31,9 @@ struct Options {
   // How many such messages may wait. Senders are held back long before that, unless a receive needs a later
   // message of theirs; one that would have to pass the limit for that is failed with too_many_unexpected.
   std::size_t unexpected_messages = std::size_t{4} << 20;
+  // SLUICE_KEY_FILE: the cluster key that an embedded engine encrypts with, from `sluice keygen`. A daemon
+  // uses its own, and is refused if it has none.
+  std::string key_file{};
 };
 
 struct SendOptions {

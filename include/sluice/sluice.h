@@ -45,7 +45,8 @@ typedef enum sluice_error {
   SLUICE_OUT_OF_RANGE,
   SLUICE_MISALIGNED,
   SLUICE_REGION_CLOSED,
-  SLUICE_KEY_IN_USE
+  SLUICE_KEY_IN_USE,
+  SLUICE_KEY_MISMATCH
 } sluice_error;
 
 const char* sluice_describe(sluice_error error);
@@ -108,6 +109,7 @@ typedef struct sluice_options {
   int64_t timeout_ms; /* below 0 is for ever */
   size_t unexpected_bytes;
   size_t unexpected_messages;
+  const char* key_file;
 } sluice_options;
 
 sluice_error sluice_open(const sluice_options* options, sluice_endpoint** endpoint);

@@ -42,8 +42,9 @@ enum class Errc : std::uint8_t {
   misaligned,
   region_closed,  // in the middle of the operation
   key_in_use,
+  key_mismatch,  // the other node has another cluster key, or only one of the two has any
 };
-inline constexpr Errc last_errc = Errc::key_in_use;
+inline constexpr Errc last_errc = Errc::key_mismatch;
 
 SLUICE_API std::string_view describe(Errc error) noexcept;
 

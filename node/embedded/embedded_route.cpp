@@ -27,7 +27,8 @@ class EmbeddedRoute final : public HomeRoute {
         handshaker_(world.engine, drivers_of(rails_)),
         port_(engine_.attach(world.id, world.secret, listener)),
         locator_(engine_.locator(port_)),
-        port_chosen_(world.port_chosen) {
+        port_chosen_(world.port_chosen),
+        key_watch_(std::move(world.key_watch)) {
     if (world.watcher != nullptr) *world.watcher = &engine_;
   }
   EmbeddedRoute(const EmbeddedRoute&) = delete;
@@ -91,6 +92,7 @@ class EmbeddedRoute final : public HomeRoute {
 
   std::size_t tend() override {
     const Instant now = clock_();
+    if (key_watch_.refresh(now)) handshaker_.rekey(key_watch_.keys());
     if (lookup_port_) lookup_port_->receive(handshaker_, now);
     if (now >= handshaker_.next_deadline()) handshaker_.expire(now);
     polling_ = true;
@@ -101,7 +103,8 @@ class EmbeddedRoute final : public HomeRoute {
 
   Instant prepare_sleep(std::vector<int>& descriptors) override {
     if (lookup_port_ && lookup_port_->descriptor() >= 0) descriptors.push_back(lookup_port_->descriptor());
-    return std::min(engine_.prepare_sleep(clock_(), descriptors), handshaker_.next_deadline());
+    return std::min({engine_.prepare_sleep(clock_(), descriptors), handshaker_.next_deadline(),
+                     key_watch_.next_deadline()});
   }
 
   [[nodiscard]] bool drained() const override { return engine_.drained(); }
@@ -160,6 +163,7 @@ class EmbeddedRoute final : public HomeRoute {
   dataplane::PortId port_;
   Locator locator_;
   bool port_chosen_;
+  dataplane::KeyWatch key_watch_;
   std::optional<LookupPort> lookup_port_;
   std::shared_ptr<ipc::Allocations> allocations_ = std::make_shared<ipc::Allocations>();
 
@@ -170,14 +174,17 @@ class EmbeddedRoute final : public HomeRoute {
 }  // namespace
 
 std::unique_ptr<HomeRoute> make_embedded_route(const EmbeddedSettings& settings, ChannelListener& listener) {
+  const dataplane::KeyWatch key_watch(settings.key_file);
   return make_embedded_route(Surroundings{.rails = hw::open_rails(settings.rails, settings.ports),
                                           .clock = Clock::now,
                                           .engine = {.incarnation = Incarnation{random_id()},
                                                      .seed = random_secret(),
-                                                     .timeout = settings.timeout},
+                                                     .timeout = settings.timeout,
+                                                     .keys = key_watch.keys()},
                                           .id = EndpointId{random_id()},
                                           .secret = random_secret(),
-                                          .port_chosen = settings.port_chosen},
+                                          .port_chosen = settings.port_chosen,
+                                          .key_watch = key_watch},
                              listener);
 }
 

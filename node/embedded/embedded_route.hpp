@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/route.hpp"
+#include "dataplane/crypto/key_watch.hpp"
 #include "dataplane/wire/config.hpp"
 #include "hw/rails.hpp"
 
@@ -18,6 +19,7 @@ struct EmbeddedSettings {
   hw::PortRange ports;
   bool port_chosen = false;  // by the program, whose clients then know it; if not, names use default_port
   Duration timeout = default_timeout;
+  std::string key_file{};  // empty for no encryption
 };
 
 // Throws Error, as its `publish` does when it cannot have the port for names.
@@ -32,6 +34,7 @@ struct Surroundings {
   Secret secret{};
   bool port_chosen = true;
   const dataplane::Engine** watcher = nullptr;  // is told where the engine is
+  dataplane::KeyWatch key_watch{};              // for the keys that follow those in `engine`
 };
 
 std::unique_ptr<HomeRoute> make_embedded_route(Surroundings surroundings, ChannelListener& listener);

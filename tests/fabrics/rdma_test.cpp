@@ -216,12 +216,13 @@ Instant World::pass(bool idle) {
 }
 
 struct Scene {
-  Scene(std::uint64_t seed, bool writes, std::size_t alignment, bool receiver_has_rdma = true)
+  Scene(std::uint64_t seed, bool writes, std::size_t alignment, bool receiver_has_rdma = true,
+        const dataplane::Keyring& keys = {})
       : world(seed),
         senders(world, 0, {least, piece, alignment, writes}),
         receivers(world, 1, {least, piece, alignment, !writes}),
         link(
-            &senders, &receivers, [this](bool idle) { return world.pass(idle); }, receiver_has_rdma) {}
+            &senders, &receivers, [this](bool idle) { return world.pass(idle); }, receiver_has_rdma, keys) {}
 
   World world;
   Nic senders;
@@ -261,6 +262,13 @@ TEST_P(Rdma, FramesCarryWhatItCannot) {
     switched_off.link.run_for(2s);
   }
   EXPECT_EQ(switched_off.link.sender.counters().rdma_tx_bytes.get(), 0);
+}
+
+TEST_P(Rdma, IsOffUnderAClusterKey) {
+  Scene scene(1, GetParam(), 1, true, {.generation = 1});
+  scene.link.expect_whole(scene.link.start(100 * piece));
+  EXPECT_EQ(scene.link.receiver.counters().rdma_rx_bytes.get(), 0);
+  EXPECT_TRUE(scene.world.pairs.empty());
 }
 
 TEST_P(Rdma, APushCompletesThoughItsReceiverClosesAtOnce) {

@@ -18,11 +18,12 @@ namespace sluice::test {
 
 class Station final : public ChannelListener {
  public:
-  Station(hw::Driver* rail, std::uint8_t number, bool rdma = true)
+  Station(hw::Driver* rail, std::uint8_t number, bool rdma = true, const dataplane::Keyring& keys = {})
       : config{.incarnation = Incarnation{number},
                .seed = {std::byte{number}},
                .timeout = patience,
-               .rdma = rdma},
+               .rdma = rdma,
+               .keys = keys},
         engine(config, {&rail, 1}),
         handshaker(config, {&rail, 1}),
         port(engine.attach(EndpointId{number}, config.seed, *this)) {}
@@ -110,8 +111,11 @@ class Transfers {
   // `pass(idle)` lets the devices work and returns the time.
   using Pass = std::function<Instant(bool idle)>;
 
-  Transfers(hw::Driver* senders, hw::Driver* receivers, Pass pass, bool receiver_has_rdma = true)
-      : sender(senders, 1), receiver(receivers, 2, receiver_has_rdma), pass_(std::move(pass)) {
+  Transfers(hw::Driver* senders, hw::Driver* receivers, Pass pass, bool receiver_has_rdma = true,
+            const dataplane::Keyring& keys = {})
+      : sender(senders, 1, true, keys),
+        receiver(receivers, 2, receiver_has_rdma, keys),
+        pass_(std::move(pass)) {
     connect();
   }
 

@@ -140,7 +140,13 @@ std::unique_ptr<hw::Driver> Network::make_rail(NetAddress address, const RailSet
 
 void Network::share_queue(Ipv4 first, Ipv4 second) { rails_.at(second)->inward = rails_.at(first)->inward; }
 
+void Network::inject(NetAddress from, NetAddress to, Bytes bytes) {
+  Frame& frame = frames_.emplace_back(Frame{.from = from, .to = to.ip, .bytes{bytes.begin(), bytes.end()}});
+  cross_switch(&frame, *rails_.at(to.ip), now_);
+}
+
 void Network::carry(NetAddress from, const hw::Fragment& fragment, const Loan& loan, Instant leaves) {
+  if (watches) watches(from, fragment.remote, {fragment.data, fragment.size});
   const auto rail = rails_.find(fragment.remote.ip);
   if (rail == rails_.end() || fragment.remote.port != rail->second->info().address.port) return;
   if (blocks && blocks(from, fragment.remote, fragment.size)) return;

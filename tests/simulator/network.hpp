@@ -52,6 +52,8 @@ class Network {
   // When a frame next reaches the switch or a rail.
   [[nodiscard]] Instant next_event() const { return events_.empty() ? never : events_.top().when; }
   void deliver_due();
+  // A frame that no rail sent. It meets no faults.
+  void inject(NetAddress from, NetAddress to, Bytes bytes);
 
   std::uint64_t below(std::uint64_t bound) { return random_() % bound; }
   bool chance(double probability) {
@@ -62,6 +64,8 @@ class Network {
   Duration delay = 5us;  // one way
   // A cut, a narrow hop or a bad way through the fabric. `from` has the source port that the frame left by.
   std::function<bool(NetAddress from, NetAddress to, std::size_t size)> blocks;
+  // Sees each frame as it is sent, whatever becomes of it.
+  std::function<void(NetAddress from, NetAddress to, Bytes frame)> watches;
   // A device that takes no frames, as some do without a link.
   std::function<bool(Ipv4 rail)> jammed;
 

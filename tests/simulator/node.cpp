@@ -29,7 +29,9 @@ Node::Node(Network& network, Ipv4 ip, const NodeSettings& settings) : exchange(s
                            .clock = Network::now,
                            .engine = seeded(network, settings.engine),
                            .id = EndpointId{draw_id(network)},
-                           .watcher = &engine_};
+                           .watcher = &engine_,
+                           .key_watch = dataplane::KeyWatch(settings.key_file)};
+  if (world.key_watch.keys()) world.engine.keys = world.key_watch.keys();
   store(world.secret.data(), draw_id(network));
   route_ = node::make_embedded_route(std::move(world), exchange.inlet(matching::WayKind::engine));
   exchange.add_route(matching::WayKind::engine, *route_);

@@ -20,6 +20,7 @@ struct NodeSettings {
   std::vector<RailSettings> rails{RailSettings{}};
   dataplane::EngineConfig engine;
   matching::Config matching{.unexpected_bytes = 16 << 20, .unexpected_messages = 1 << 20};
+  std::string key_file{};  // followed as it changes, in place of `engine.keys`
 };
 
 class Node final : public Machine {

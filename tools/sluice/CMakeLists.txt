@@ -5,11 +5,11 @@ sluice_library(perf
 target_link_libraries(sluice_perf PUBLIC sluice)
 
 add_library(sluice_commands STATIC
-  capture.cpp meter.cpp pcapng.cpp ping.cpp rail_interfaces.cpp run.cpp status.cpp top.cpp
+  capture.cpp keygen.cpp meter.cpp pcapng.cpp ping.cpp rail_interfaces.cpp run.cpp status.cpp top.cpp
   doctor/doctor.cpp doctor/firewall.cpp doctor/kernel.cpp doctor/network.cpp doctor/program.cpp doctor/traffic.cpp
   perf/amounts.cpp perf/client.cpp perf/listener.cpp perf/protocol.cpp perf/result.cpp perf/stream.cpp perf/summary.cpp)
 target_link_libraries(sluice_commands PUBLIC
-  sluice_perf sluice_config sluice_daemon_route sluice_hw sluice_topology nlohmann_json::nlohmann_json)
+  sluice_perf sluice_config sluice_daemon_route sluice_dataplane sluice_hw sluice_topology nlohmann_json::nlohmann_json)
 target_compile_definitions(sluice_commands PUBLIC SLUICE_VERSION="${PROJECT_VERSION}")
 sluice_compile_as(sluice_commands plain)
 

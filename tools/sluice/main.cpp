@@ -9,6 +9,7 @@
 #include "core/error.hpp"
 #include "tools/sluice/capture.hpp"
 #include "tools/sluice/doctor/doctor.hpp"
+#include "tools/sluice/keygen.hpp"
 #include "tools/sluice/meter.hpp"
 #include "tools/sluice/perf/perf.hpp"
 #include "tools/sluice/perf/protocol.hpp"
@@ -188,6 +189,19 @@ void add_capture(CLI::App& app) {
   command.callback([settings] { run_capture(*settings); });
 }
 
+void add_keygen(CLI::App& app) {
+  const auto settings = std::make_shared<KeygenSettings>();
+  CLI::App& command =
+      *app.add_subcommand("keygen", "Make or rotate the key file that encrypts a cluster's traffic");
+  command.add_option("file", settings->file,
+                     "The key file; a new one goes to standard output if none is named");
+  CLI::Option* rotate = command.add_flag("--rotate", settings->rotate,
+                                         "Move the file on to its next key; then copy it to every node");
+  command.add_flag("--show", settings->show, "Check the file, and print its generation and fingerprint")
+      ->excludes(rotate);
+  command.callback([settings] { run_keygen(*settings); });
+}
+
 void add_run(CLI::App& app, std::span<char*> job) {
   CLI::App& command = *app.add_subcommand("run", "Run an MPI job on Sluice: sluice run -- mpirun ...");
   command.prefix_command()->callback([job, &command] {
@@ -221,6 +235,7 @@ int dispatch(int argc, char** argv) {
   add_ping(app);
   add_doctor(app);
   add_capture(app);
+  add_keygen(app);
   std::span<char*> words(argv, argc);
   add_run(app, take_job(words));
   try {

@@ -1,4 +1,5 @@
 // sluiced: reads its settings and runs the daemon.
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
@@ -8,7 +9,9 @@
 #include <optional>
 
 #include "config/file.hpp"
+#include "core/environment.hpp"
 #include "core/error.hpp"
+#include "dataplane/crypto/key_watch.hpp"
 #include "mgmt/daemon.hpp"
 #include "tools/sluiced/config_file.hpp"
 #include "tools/sluiced/setting_text.hpp"
@@ -19,6 +22,9 @@ namespace {
 mgmt::Settings read_settings(const CLI::App& app, const std::optional<std::string>& file) {
   mgmt::Settings settings = file ? read_config_file(*file) : mgmt::Settings{};
   if (app.count("--rail") != 0) settings.rails.clear();
+  std::string key_file = environment("SLUICE_KEY_FILE").value_or("");
+  absl::StripAsciiWhitespace(&key_file);  // as endpoints do
+  if (!key_file.empty()) settings.key_file = key_file;
   for (const Setting& setting : all_settings()) {
     try {
       for (const std::string& text : app.get_option(setting.flag)->results()) setting.set(settings, text);
@@ -57,6 +63,7 @@ void run(int argc, char** argv) {
 
   const mgmt::Settings settings = read_settings(app, file);
   if (check) {
+    const dataplane::KeyWatch usable(settings.key_file);
     fmt::print("{}: the settings are valid\n", file.value_or("sluiced"));
     return;
   }

@@ -83,6 +83,11 @@ void set_socket_mode(mgmt::Settings& settings, std::string_view text) {
   }
 }
 
+void set_key_file(mgmt::Settings& settings, std::string_view text) {
+  if (text.empty()) fail(Errc::invalid_argument, "the name is empty; give a file that `sluice keygen` made");
+  settings.key_file = text;
+}
+
 void set_user(mgmt::Settings& settings, std::string_view text) {
   settings.user = mgmt::find_user(std::string(text));
 }
@@ -135,6 +140,8 @@ constexpr auto table = std::to_array<Setting>({
     {"--port", "port", number, "PORT", set_port, "The UDP port that peers reach (7733)"},
     {"--timeout", "timeout", number, "SECONDS", set_timeout,
      "How long a silent peer is given; 0 is for ever (10)"},
+    {"--key-file", "key_file", string, "FILE", set_key_file,
+     "Encrypt with the cluster key in this file, from `sluice keygen` (SLUICE_KEY_FILE, or no encryption)"},
     {"--user", "user", either, "USER", set_user,
      "Who to run as once the devices are open (sluice, if root starts it and there is one)"},
     {"--user-endpoints", "user_endpoints", number, "COUNT", set_user_endpoints,
