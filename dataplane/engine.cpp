@@ -278,6 +278,8 @@ void Engine::shut_down() {
       [&](auto slot, Connection&) { parts_->connections.drop(index_of(slot), Errc::peer_closed); });
 }
 
+void Engine::drop_spares() { parts_->state.blocks.drop_spares(); }
+
 EngineImage Engine::save() const {
   // Or the device would go on touching buffers that the successor then gives back to their owners.
   if (parts_->rdma) parts_->rdma->fall_back();

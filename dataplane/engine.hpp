@@ -97,6 +97,9 @@ class Engine {
   // Drops every connection, and asks the handshaker to tell the peers. It may call listeners.
   void shut_down();
 
+  // Frees the blocks that it keeps for the next burst.
+  void drop_spares();
+
   // For a takeover, when there are no questions. Only a new engine with the same incarnation and rails can be
   // restored; that throws Error if the image is damaged. Transfers that were going by RDMA go on in frames.
   [[nodiscard]] EngineImage save() const;

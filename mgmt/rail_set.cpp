@@ -69,6 +69,7 @@ RailSet::RailSet(const Settings& settings, const Terms& terms, std::span<const i
 
 std::vector<bool> RailSet::inheritable() const {
   std::vector<bool> answers;
+  answers.reserve(rails_.size());
   for (const hw::Queues& rail : rails_)
     answers.push_back(!rail.empty() && !rail.front()->bound_sockets().empty());
   return answers;

@@ -1,5 +1,7 @@
 #include "node/poller.hpp"
 
+#include <malloc.h>
+
 namespace sluice::node {
 namespace {
 
@@ -54,7 +56,16 @@ std::size_t Poller::catch_up() {
   return work;
 }
 
+// Memory that a crowd of clients made it take goes back to the system when the last has left.
+void Poller::shrink_if_vacant() {
+  const bool vacant = roster_.empty() && engine_.counters().channels.get() == 0;
+  if (std::exchange(vacant_, vacant) || !vacant) return;
+  engine_.drop_spares();
+  malloc_trim(0);
+}
+
 void Poller::rest(Instant now) {
+  shrink_if_vacant();
   if (hogs_.hogged(now)) return sleep();
   if (!idler_.due()) return;
   // A look at everyone costs less than the turn that a yield gives away.

@@ -60,6 +60,7 @@ class Poller {
   std::size_t take_orders(Instant now);
   void forward_questions();
   void rest(Instant now);
+  void shrink_if_vacant();
   Duration yield();
   void sleep();
 
@@ -82,6 +83,7 @@ class Poller {
   HogWatch hogs_;
   bool spins_;
   bool running_ = false;
+  bool vacant_ = true;
   Phase phase_ = Phase::serving;
   Instant drain_deadline_{};
   PollCounters counters_;

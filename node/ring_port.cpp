@@ -18,6 +18,13 @@ constexpr std::size_t bytes_per_held_event = 96;
 // As good as for ever, and safe to add to the time.
 constexpr Duration longest_patience = std::chrono::years(100);
 
+// These give the management thread work.
+bool troubles_management(std::uint8_t kind) {
+  using enum command::Kind;
+  const auto is = [&](auto... kinds) { return ((kind == raw(kinds)) || ...); };
+  return !is(records) && is(open, unshare, publish, unpublish, lookup);
+}
+
 std::string_view view(const ipc::Text& text) {
   return {text.bytes.data(), std::min<std::size_t>(text.size, text.bytes.size())};
 }
@@ -77,10 +84,12 @@ Charge RingPort::detach() {
 }
 
 std::size_t RingPort::read_commands(std::size_t budget_bytes) {
+  const bool last_turn = budget_bytes > turn_bytes;
   std::size_t count = 0;
   for (std::size_t spent = 0; spent < budget_bytes && !over(); ++count) {
     const ipc::RingEntry entry = commands_.peek();
-    if (!entry) break;
+    // A client that floods that thread waits for it, before every other client has to.
+    if (!entry || (!last_turn && troubles_management(entry.kind) && reports_.crowded())) break;
     offence_ = execute(entry);
     doorbell_due_ |= commands_.pop(entry);
     ++commands_read_;

@@ -29,6 +29,7 @@ class Roster {
   void detach(ClientId client);
   void detach_all();
 
+  [[nodiscard]] bool empty() const { return seats_.empty(); }
   void answer_doorbell(ClientId client);
 
   // Each returns the work done.

@@ -42,6 +42,8 @@ class BlockPool {
     in_use_.subtract();
   }
 
+  void drop_spares() { spare_.clear(); }
+
  private:
   static constexpr std::size_t max_spare = 1024;
 

@@ -3,3 +3,5 @@ sluice_test(daemon
     takeover_test.cpp
   USES sluice sluice_daemon_route sluice_mgmt sluice_test_support)
 add_dependencies(daemon_test sluiced)
+
+sluice_test(crossbar SOURCES crossbar_test.cpp USES sluice_crossbar)

@@ -30,13 +30,12 @@ TEST(Failure, ClientKilledAtAnyPointLeavesNothingBehind) {
   const Daemon near;
   const Daemon far;
   const auto descriptors = count_descriptors(near);
-  long memory = 0;
+  const long memory = anonymous_kib(near);
   std::mt19937 random(2);
   {
     Probe receiver(far);
     const Locator target = receiver->locator();
     for (int round = 0; round < rounds("SLUICE_KILLS", 40); ++round) {
-      if (round == 100) memory = anonymous_kib(near);
       const Process child = Process::fork([&] { keep_busy(near, target); });
       const Instant end = Clock::now() + std::chrono::microseconds(random() % (100U << round % 10));
       while (Clock::now() < end) receiver->poll();
@@ -53,8 +52,7 @@ TEST(Failure, ClientKilledAtAnyPointLeavesNothingBehind) {
   expect_nothing_held(far);
   EXPECT_TRUE(eventually([&] { return count_descriptors(near) <= descriptors; }));
   EXPECT_EQ(near.metric("sluice_evictions_total"), 0);
-  if (memory != 0)
-    fmt::print("memory: {} KiB after 100 kills, {} KiB at the end\n", memory, anonymous_kib(near));
+  fmt::print("memory: {} KiB before, {} KiB after\n", memory, anonymous_kib(near));
 }
 
 TEST(Failure, WrongAddressForAnEngineFailsOnlyTheClientThatHoldsIt) {
