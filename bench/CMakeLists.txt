@@ -11,13 +11,6 @@ target_link_libraries(bench_engine PRIVATE sluice_embedded)
 sluice_optimise(bench_engine)
 set_target_properties(bench_engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
-if(SLUICE_TESTS)
-  add_executable(simulated simulated.cpp)
-  target_link_libraries(simulated PRIVATE sluice_scenarios)
-  sluice_compile_as(simulated test)
-  set_target_properties(simulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
-endif()
-
 add_executable(bench_cipher cipher.cpp)
 target_link_libraries(bench_cipher PRIVATE sluice_dataplane)
 sluice_compile_as(bench_cipher product)

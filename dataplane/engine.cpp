@@ -201,11 +201,7 @@ void Engine::close(ChannelId channel, Errc cause) {
   }
 }
 
-void Engine::foresee_close(ChannelId channel) {
-  State& state = parts_->state;
-  state.activate(index_of(channel));
-  state.closing.push_back(state.activities, state.channels[channel].activity);
-}
+void Engine::foresee_close(ChannelId channel) { parts_->state.list_as_closing(index_of(channel)); }
 
 std::string_view Engine::carrier(ChannelId channel) const {
   const State& state = parts_->state;

@@ -144,7 +144,7 @@ void Restorer::add(std::uint32_t index, const image::Activity& image) {
   activity.site = image.site;
   refill_queue(index, image.unacknowledged);
   if (channel.phase == Phase::closing || image.closes_soon)
-    state_.closing.push_back(state_.activities, channel.activity);
+    state_.list_as_closing(state_.activities.at(channel.activity).channel);
   if (channel.phase == Phase::closing) {
     if (!channel.open_at_both_ends()) {
       state_.connections.at(channel.connection).unheard.push_back(state_.activities, channel.activity);

@@ -59,8 +59,9 @@ void silent(State& state, std::uint32_t index, Instant now) {
   const Connection& connection = state.connections.at(path.connection);
   if (connection.path_count == 1 || !path.up()) return;
   // Answers that were already on their way when the silence began prove nothing.
+  const Instant began = state.sent.at(path.in_flight.front()).time;
   const bool others_answer =
-      path.probes >= probes_to_fail && connection.last_answered > path.quiet_since - path.silence / 2;
+      path.probes >= probes_to_fail && connection.last_answered > began + (path.quiet_since - began) / 2;
   if (others_answer || !state.rails[path.rail].driver->link_up(now)) leave(state, index, now);
   if (!path.up() || path.probes == 0) return;
   for (const std::uint32_t other : connection.paths()) {

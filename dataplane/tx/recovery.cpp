@@ -235,9 +235,9 @@ void Recovery::probe(std::uint32_t index, Instant now) {
   }
   rail.counters.probes.add();
   if (path.probes < max_backoff) ++path.probes;
-  if (path.probes >= Path::probes_to_search && (!path.up() || path.silence >= silence_to_search))
-    path.source_port.search();
   if (path.in_flight.empty()) return;
+  const Duration unanswered = now - state_.sent.at(path.in_flight.front()).time;
+  if (path.probes >= Path::probes_to_search && unanswered >= silence_to_search) path.source_port.search();
   if (path.probes == max_backoff) forget_pings(path);
   SentChunk& oldest = state_.sent.at(path.in_flight.front());
   if (oldest.content.worth_repeating() && !std::exchange(oldest.repeated, true)) {

@@ -18,7 +18,7 @@ std::uint32_t stripe_limit(const State& state, const Connection& connection, con
   const float speed = path.window.speed();
   if (speed == 0) return no_limit;
   const std::uint64_t waiting = turns::bulk_waiting(state, connection);
-  auto limit = static_cast<float>(no_limit / 2);
+  auto limit = static_cast<float>(1U << 31U);
   bool outrun = false;
   for (const std::uint32_t index : connection.paths()) {
     const Path& other = state.paths.at(index);

@@ -132,6 +132,7 @@ struct Port {
   EndpointId id{};
   Secret secret{};
   ChannelListener* listener = nullptr;  // null once detached; the port lasts while channels drain
+  std::uint32_t closing = 0;            // how many of its channels are on the closing list
   std::uint64_t credit_out = 0;         // granted to senders and not yet delivered
 
   IndexList<&Channel::in_port> channels;

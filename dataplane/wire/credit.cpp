@@ -25,13 +25,23 @@ bool is_wanted(const State& state, const Channel& channel) {
   return activity != nullptr && activity->wanted_in > channel.inbound.limit();
 }
 
+// The last sixteenth goes only for records that are waiting. A dead peer answers no recall, and what its idle
+// channels hold must not stop everybody else.
+bool only_reserve_left(const State& state, const Port& port) {
+  return available(state, port) <= state.config.port_credit_bytes / 16;
+}
+
 // Windows grow with use while credit is plentiful, and shrink while it is not.
 void grant(State& state, Port& port, std::uint32_t index) {
   Channel& channel = state.channels.at(index);
   const bool scarce = available(state, port) < state.config.port_credit_bytes / 4 || !port.starving.empty();
   channel.window = std::clamp(scarce ? channel.window / 2 : channel.window * 4, min_window, max_window);
   if (channel.window <= channel.unspent_credit()) return;
-  const std::uint64_t amount = std::min(channel.window - channel.unspent_credit(), available(state, port));
+  std::uint64_t amount = std::min(channel.window - channel.unspent_credit(), available(state, port));
+  if (only_reserve_left(state, port)) {
+    if (!is_wanted(state, channel)) return;
+    amount = std::min(amount, state.find_activity(channel)->wanted_in - channel.inbound.limit());
+  }
   channel.inbound.granted += amount;
   channel.recalling = false;
   port.credit_out += amount;
@@ -40,10 +50,11 @@ void grant(State& state, Port& port, std::uint32_t index) {
 }
 
 void feed_starving(State& state, Port& port) {
+  const bool pinched = !port.starving.empty() && only_reserve_left(state, port);
   while (!port.starving.empty() && available(state, port) != 0) {
     grant(state, port, state.activities.at(port.starving.pop_front(state.activities)).channel);
   }
-  while (!port.starving.empty() && !port.holders.empty()) {
+  while ((pinched || !port.starving.empty()) && !port.holders.empty()) {
     const std::uint32_t holder = port.holders.pop_front(state.channels);
     state.channels.at(holder).recalling = true;
     state.signal(holder);
@@ -65,7 +76,7 @@ void top_up(State& state, std::uint32_t index) {
   const Channel& channel = state.channels.at(index);
   if (channel.unspent_credit() > channel.window / 2 || channel.phase != Channel::Phase::live) return;
   Port& port = state.ports.at(channel.port);
-  if (port.starving.empty() && available(state, port) != 0) {
+  if (port.starving.empty() && !only_reserve_left(state, port)) {
     grant(state, port, index);
   } else if (is_wanted(state, channel)) {
     port.starving.push_back(state.activities, channel.activity);

@@ -23,6 +23,8 @@ class Pacer {
   void pause(Duration length, Instant now) { next_ = std::max(next_, now) + length; }
 
   void sent(std::uint32_t bytes, Instant now) {
+    // What passes without leave is small, and a debt for it would hold up bulk long after.
+    if (!allows(now)) return;
     // From a half to one and a half times the gap, or senders with equal windows fall into step and collide.
     noise_ = noise_ * 1664525 + 1013904223 + static_cast<std::uint32_t>(now.time_since_epoch().count());
     const float stretch = 0.5F + static_cast<float>(noise_) * 0x1p-32F;

@@ -20,6 +20,8 @@ class SourcePort {
   // Probes go unanswered. Every other one tries a new port, since the peer may only be busy, or may be able
   // to answer only the old one.
   void search() {
+    // The rail's own port comes first, since only that one hears the Reset of a peer that has restarted.
+    if (!searching_ && settled_ != 0) candidate_ = flow_count - 1;
     flow_ = flow_ == settled_ ? next_candidate() : settled_;
     searching_ = true;
   }

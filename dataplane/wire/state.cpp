@@ -158,13 +158,19 @@ void State::leave_connection(std::uint32_t index) {
   channel.connection = no_index;
 }
 
+void State::list_as_closing(std::uint32_t index) {
+  const Channel& channel = channels.at(index);
+  if (!activate(index).in_closing.listed() && channel.port != no_index) ++ports.at(channel.port).closing;
+  closing.push_back(activities, channel.activity);
+}
+
 void State::begin_closing(std::uint32_t index, Errc cause) {
   Channel& channel = channels.at(index);
   Activity& activity = activate(index);
   stop_transfers(activity);
   channel.phase = Channel::Phase::closing;
   channel.cause = cause;
-  closing.push_back(activities, channel.activity);
+  list_as_closing(index);
   if (!channel.open_at_both_ends())
     connections.at(channel.connection).unheard.push_back(activities, channel.activity);
   signal(index);
@@ -187,7 +193,8 @@ void State::stop_waiting_to_be_heard(const Channel& channel) {
 
 bool State::wait_for_predecessor(std::uint32_t index) {
   const Channel& channel = channels.at(index);
-  if (activities.at(channel.activity).in_closing.listed()) return false;
+  if (ports.at(channel.port).closing == 0 || activities.at(channel.activity).in_closing.listed())
+    return false;
   for (std::uint32_t at = closing.front(); at != no_index; at = activities.at(at).in_closing.next) {
     ChannelId& successor = activities.at(at).successor;
     const Channel& earlier = channels.at(activities.at(at).channel);
@@ -210,6 +217,7 @@ void State::remove_channel(std::uint32_t index) {
   const std::uint32_t port = channel.port;
   stop_transfers(activity);
   leave_connection(index);
+  if (activity.in_closing.listed() && port != no_index) --ports.at(port).closing;
   closing.erase(activities, channel.activity);
   if (channels.find(activity.successor) != nullptr) signal(index_of(activity.successor));
   if (port != no_index) {

@@ -93,6 +93,7 @@ struct State {
   std::uint32_t add_channel(std::uint32_t port);
   void join(std::uint32_t index, std::uint32_t connection);
   void leave_connection(std::uint32_t index);
+  void list_as_closing(std::uint32_t index);
   void begin_closing(std::uint32_t index, Errc cause);
   // The channel no longer holds up the Closes of its connection.
   void stop_waiting_to_be_heard(const Channel& channel);

@@ -4,5 +4,8 @@ if(TARGET sluice_dpdk)
   add_dependencies(network_test sluice_dpdk)
 endif()
 
-include(../guest/guest.cmake)
-sluice_guest_test(beside_tcp SOURCES beside_tcp_test.cpp USES sluice sluice_test_support)
+# A benchmark, built here because it needs the tests' libraries.
+add_executable(beside_tcp ${PROJECT_SOURCE_DIR}/bench/beside_tcp.cpp)
+target_link_libraries(beside_tcp PRIVATE sluice sluice_test_support GTest::gtest_main)
+sluice_compile_as(beside_tcp test)
+set_target_properties(beside_tcp PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

@@ -10,3 +10,9 @@ sluice_compile_as(sluice_scenarios test)
 sluice_test(simulator
   SOURCES chaos_test.cpp failure_test.cpp traffic_test.cpp transport_test.cpp
   USES sluice_scenarios)
+
+# A benchmark, built here because it needs the tests' libraries.
+add_executable(simulated ${PROJECT_SOURCE_DIR}/bench/simulated.cpp)
+target_link_libraries(simulated PRIVATE sluice_scenarios)
+sluice_compile_as(simulated test)
+set_target_properties(simulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

@@ -162,6 +162,8 @@ class EndpointTrial {
     ASSERT_TRUE(cluster_.finish_all(1s) || harmed_);
     if (harmed_) cluster_.run_for(2 * timeout);
     for (const auto& [pair, flow] : flows_) check(pair, flow);
+    for (const Node::Job* job : orphans_)
+      ASSERT_EQ(job->completions, 1) << "it still waits for a peer that has gone";
     check_new_traffic();
     close();
   }
@@ -216,6 +218,8 @@ class EndpointTrial {
     const Ipv4 ip = nodes_[victim]->ip();
     if (network_.chance(0.5)) return weather_.cut_off(ip);
     for (auto& [pair, flow] : flows_) {
+      if (pair.first == victim) orphans_.insert(orphans_.end(), flow.receives.begin(), flow.receives.end());
+      if (pair.second == victim) orphans_.insert(orphans_.end(), flow.sends.begin(), flow.sends.end());
       if (pair.first == victim) flow.sends.clear();
       if (pair.second == victim) flow.receives.clear();
     }
@@ -286,6 +290,7 @@ class EndpointTrial {
   Weather weather_{cluster_};
   std::vector<Node*> nodes_ = std::vector<Node*>(2 + network_.below(3));
   std::map<Pair, Flow> flows_;
+  std::vector<const Node::Job*> orphans_;  // begun with a run of the victim that has since ended
   bool harmed_ = false;
 };
 

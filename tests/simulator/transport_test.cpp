@@ -5,6 +5,7 @@
 #include <set>
 
 #include "dataplane/setup/pairing.hpp"
+#include "dataplane/wire/pacer.hpp"
 #include "dataplane/wire/received_frames.hpp"
 #include "tests/simulator/bare_engine.hpp"
 #include "tests/simulator/scenarios.hpp"
@@ -44,6 +45,8 @@ TEST(Congestion, ManySendersShareOneReceiverFairlyAndSmallMessagesPass) {
     EXPECT_GT(result.total, 0.9);
     EXPECT_GE(result.slowest_to_fastest, 0.5);
     EXPECT_LT(result.bystanders_p99, 10 * result.idle_round_trip);
+    // These also wait for the heads of their own channel's large messages.
+    EXPECT_LT(result.senders_p99, (rail.cable.mark_bytes != 0 ? 10 : 15) * result.idle_round_trip);
     EXPECT_EQ(result.overflows, 0U);
   }
 }
@@ -340,6 +343,25 @@ TEST_F(Tenants, AStoppedClientCostsBoundedMemoryAndSlowsNoOther) {
   cluster.run_for(3 * default_timeout);
   EXPECT_LE(to->counters().blocks_in_use.get(), settings.engine.port_credit_bytes / (32 << 10) + 4);
   EXPECT_EQ(to->counters().channels.get(), 3U);
+}
+
+TEST_F(Tenants, TheChannelsOfADeadPeerCannotHoldAllOfAPortsCredit) {
+  auto& doomed = cluster.add_machine<BareEngine>(settings);
+  const dataplane::PortId port = doomed.attach(senders[1]);
+  for (int count = 0; count < 100; ++count) doomed->open(port, targets[0]);
+  cluster.run_for(1ms);
+  cluster.kill(doomed);
+  from.send(open(0), 10'000);
+  EXPECT_TRUE(cluster.wait_until([&] { return receivers[0].delivered == 10'000; }, 1ms));
+}
+
+TEST(Pacer, FramesThatPassWithoutLeaveRunUpNoDebt) {
+  dataplane::Pacer pacer;
+  const Instant now{1h};
+  pacer.set_rate(1000, 10us, {});
+  for (int count = 0; count < 1000; ++count) pacer.sent(1000, now);
+  EXPECT_FALSE(pacer.allows(now));
+  EXPECT_TRUE(pacer.allows(now + 20us));
 }
 
 TEST_F(Tenants, AWrongAddressFailsOnlyTheChannelThatNamedIt) {

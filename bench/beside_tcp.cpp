@@ -1,4 +1,5 @@
-// Sluice and the kernel's TCP through one slow link. It needs netem, and so runs in the guest.
+// Sluice and the kernel's TCP through one slow link. It needs netem, which scripts/guest has, and an idle
+// machine.
 #include <arpa/inet.h>
 #include <fmt/format.h>
 #include <gtest/gtest.h>
