@@ -12,8 +12,8 @@ namespace sluice::dataplane {
 // Windows are in frames.
 class Cubic {
  public:
-  // TCP keeps 0.7, but it never backs off to see whether it is alone.
-  static constexpr float kept_on_loss = 0.75F;
+  // A little less than TCP keeps, since it loses more at a time.
+  static constexpr float kept_on_loss = 0.6F;
 
   [[nodiscard]] bool has_lost() const { return peak_ != 0; }
 
@@ -28,7 +28,7 @@ class Cubic {
     const float past_plateau =
         std::chrono::duration<float>(now - lost_at_).count() - std::cbrt(peak_ * (1 - kept_on_loss) / scale);
     const float curve = peak_ + scale * past_plateau * past_plateau * past_plateau;
-    return std::max(window + 1, std::min(curve, 1.5F * window));
+    return std::max(window + 0.5F, std::min(curve, 1.5F * window));
   }
 
  private:
