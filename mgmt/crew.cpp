@@ -134,6 +134,9 @@ void Crew::send_orders() {
   for (std::size_t index = 0; index < members_.size(); ++index) {
     std::vector<dataplane::Decision>& decisions = members_[index].handshaker.decisions();
     for (const dataplane::Decision& decision : decisions) {
+      // Frames are sent again if need be, so thousands of unanswered attempts must not hold up other orders.
+      const bool is_frame = std::holds_alternative<dataplane::ControlFrame>(decision);
+      if (is_frame && members_[index].poller.orders().crowded()) continue;
       post(dataplane::recipient(decision, static_cast<EngineIndex>(index)), decision);
     }
     decisions.clear();

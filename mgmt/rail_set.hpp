@@ -29,7 +29,7 @@ class RailSet {
   // By rail: whether a successor can hold it while this process still does.
   [[nodiscard]] std::vector<bool> inheritable() const;
 
-  // Opens what is not yet open, and gives up the rails. After a failure it may be called again.
+  // Opens what is not yet open, and gives up the rails.
   std::vector<hw::Queues> finish();
 
  private:

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <cstddef>
 #include <deque>
@@ -104,7 +103,6 @@ class Reception {
   std::set<node::ClientId> awaiting_status_;
   std::vector<std::vector<dataplane::PathReport>> paths_;  // by core; theirs until they have reported
   std::size_t surveys_out_ = 0;
-  uid_t starter_ = geteuid();
   ipc::UnixSocket successor_;
   bool successor_expected_ = true;
 };

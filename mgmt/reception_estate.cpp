@@ -1,12 +1,20 @@
 // The reception's part in a takeover.
+#include <unistd.h>
+
 #include "core/error.hpp"
 #include "mgmt/reception.hpp"
 
 namespace sluice::mgmt {
+namespace {
+
+// Read before main, and so before root is dropped.
+const uid_t starter = geteuid();
+
+}  // namespace
 
 // A successor gets every client's memory. The user that the daemon has since become is not trusted with that.
 void Reception::admit_successor(node::ClientId id, Caller& caller, const ipc::Request& request) {
-  if (caller.credentials.uid != 0 && caller.credentials.uid != starter_) {
+  if (caller.credentials.uid != 0 && caller.credentials.uid != starter) {
     fail(Errc::access_denied, "only root or the user who started it may take over; use sudo");
   }
   const auto require_version = [](const char* what, std::uint64_t own, std::uint64_t theirs) {

@@ -53,6 +53,7 @@ void Service::take_over() {
   crew_->restore(estate.cores, reception_->tenants());
   accounts_.budget_descriptors(settings_.engines() * terms_.rails.size());
   drop_root();
+  hw::pin_this_thread(placement_.management.value_or(placement_.polling));
   predecessor.say(Word::ready);
   // Giving up now could leave neither daemon serving.
   predecessor.allow(std::chrono::years(1));
@@ -61,7 +62,6 @@ void Service::take_over() {
   socket_->own(true);
   crew_->start();
   const std::chrono::duration<double, std::milli> pause = Clock::now() - estate.paused;
-  hw::pin_this_thread(placement_.management.value_or(placement_.polling));
   exporter_due_ = Clock::now();
   log::set_default_level(log::Level::info);
   log::info("took over {} clients, with a pause of {:.1f} ms", accounts_.counters().clients.get(),
@@ -132,10 +132,9 @@ void Service::close_rails() {
 
 // A successor that failed lets go of the devices only as it exits.
 void Service::reopen_rails(const Estate& estate, std::span<const Fd> sockets) {
-  RailSet rails(settings_, terms_, numbers_of(sockets));
   for (const Instant deadline = Clock::now() + time_to_reopen; !crew_;) {
     try {
-      assemble(rails.finish(), estate.cores);
+      assemble(RailSet(settings_, terms_, numbers_of(sockets)).finish(), estate.cores);
     } catch (const Error&) {
       if (Clock::now() >= deadline) throw;
       std::this_thread::sleep_for(20ms);

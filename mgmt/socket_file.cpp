@@ -54,7 +54,16 @@ SocketFile::SocketFile(std::string path, const SocketAccess& access) : path_(std
 
 SocketFile::SocketFile(std::string path, const SocketAccess& access, ipc::UnixSocket inherited)
     : path_(std::move(path)), socket_(std::move(inherited)) {
-  grant(access);
+  // A change would outlast a takeover that fails.
+  if (lstat(path_.c_str(), &made_) != 0) cannot_use(path_, errno);
+  const mode_t mode = made_.st_mode & ACCESSPERMS;
+  if (access.owner.value_or(made_.st_uid) != made_.st_uid ||
+      access.group.value_or(made_.st_gid) != made_.st_gid || access.mode != mode) {
+    fail(Errc::invalid_argument,
+         "a takeover cannot change the socket's owner and mode, {}:{} and {:04o}; give those, or chown and "
+         "chmod {} first",
+         made_.st_uid, made_.st_gid, mode, path_);
+  }
 }
 
 void SocketFile::grant(const SocketAccess& access) {

@@ -189,11 +189,17 @@ TEST(Succession, WhateverWasWaitingGoesOnWaiting) {
   const ChannelId stuck = connect(sender, stalled).first;
   ASSERT_TRUE(eventually([&] {
     sender->poll();
-    return !sender.send_up_to(stuck, 8 * mebibyte) && sender.channels[stuck].sent > mebibyte;
+    const std::uint64_t before = sender.channels[stuck].sent;
+    return !sender.send_up_to(stuck, 8 * mebibyte) && sender.channels[stuck].sent == before &&
+           sender.channels[stuck].sent > ipc::client_limit::channel_bytes + (128 << 10);
   }));
   sender->close(stuck, Errc::peer_closed);
   frozen.process().signal(SIGSTOP);
-  ASSERT_TRUE(sender.send(sender->open(distant->locator()), 10));
+  const ChannelId unopened = sender->open(distant->locator());
+  ASSERT_TRUE(eventually([&] {
+    sender->poll();
+    return sender.send(unopened, 10);
+  }));
   {
     Probe gone(near);
     gone.send(gone->open(distant->locator()), 100);
@@ -271,6 +277,8 @@ TEST(Succession, MismatchIsRefusedByNameAndDisturbsNothing) {
   };
   EXPECT_THAT(failure_of(daemon.successor({"--rail", "udp:lo", "--background"})),
               HasSubstr("cannot change the rails from udp:lo to udp:lo udp:lo"));
+  EXPECT_THAT(failure_of(daemon.successor({"--socket-mode", "0600"})),
+              HasSubstr("cannot change the socket's owner and mode"));
   EXPECT_THAT(failure_of({built("bin/sluiced"), "--takeover", "--socket", daemon.socket() + "2"}),
               HasSubstr("there is no daemon to take over"));
   EXPECT_TRUE(workload.advances());
@@ -279,7 +287,8 @@ TEST(Succession, MismatchIsRefusedByNameAndDisturbsNothing) {
 
 TEST(Succession, UserThatTheDaemonBecameMayNotTakeOver) {
   if (geteuid() != 0) SLUICE_SKIP("becoming another user needs root");
-  const Daemon daemon({"--user", "65534"});
+  Daemon daemon({"--user", "65534"});
+  daemon.take_over();
   ASSERT_EQ(chmod(std::filesystem::path(daemon.socket()).parent_path().c_str(), 0755), 0);
   const Process other = Process::fork([&] {
     ASSERT_EQ(setuid(65534), 0);

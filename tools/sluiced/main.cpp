@@ -6,6 +6,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <optional>
 
 #include "config/file.hpp"
@@ -64,7 +65,8 @@ void run(int argc, char** argv) {
   const mgmt::Settings settings = read_settings(app, file);
   if (check) {
     const dataplane::KeyWatch usable(settings.key_file);
-    fmt::print("{}: the settings are valid\n", file.value_or("sluiced"));
+    fmt::print("{}: the settings are valid; devices, cores and addresses are tried at the start\n",
+               file.value_or("sluiced"));
     return;
   }
   mgmt::run_daemon(settings, start);
@@ -79,7 +81,8 @@ int main(int argc, char** argv) {
     return 0;
   } catch (const std::exception& error) {
     // It quotes what the user wrote, and must stay one line.
-    const std::string line = absl::StrReplaceAll(error.what(), {{"\n", "\\n"}, {"\r", "\\r"}});
+    std::string line = absl::StrReplaceAll(error.what(), {{"\n", "\\n"}, {"\r", "\\r"}});
+    std::ranges::replace_if(line, absl::ascii_iscntrl, '?');
     std::fprintf(stderr, "sluiced: %s\n", line.c_str());
     return 1;
   }
