@@ -16,6 +16,14 @@ constexpr std::size_t prompt_frames = 4;
 
 constexpr std::size_t frames_claimed_ahead = 2;
 
+// Bulk fills whole fragments, which another core may have read last.
+[[gnu::always_inline]] inline void claim_ahead(const Connection& connection, const Path& path,
+                                               std::span<Fragment> room) {
+  if (!connection.pushing.empty() && frames_claimed_ahead < room.size()) {
+    prefetch_to_write({room[frames_claimed_ahead].data, path.frame_limit.bytes()});
+  }
+}
+
 void count(Rail& rail, std::span<const Fragment> frames) {
   std::uint64_t bytes = 0;
   for (const Fragment& fragment : frames) bytes += fragment.size;
@@ -109,9 +117,7 @@ std::size_t Transmitter::fill_plain(std::uint32_t index, std::span<Fragment> roo
   Composer composer(state_, index, now);
   std::size_t used = 0;
   for (; used < room.size(); ++used) {
-    if (!connection.pushing.empty() && used + frames_claimed_ahead < room.size()) {
-      prefetch_to_write({room[used + frames_claimed_ahead].data, path.frame_limit.bytes()});
-    }
+    claim_ahead(connection, path, room.subspan(used));
     if (!composer.compose(room[used])) break;
     // One frame behind, so that the CPU works this out while it is still copying into the newest.
     if (used != 0) add_checksum({room[used - 1].data, room[used - 1].size});
@@ -122,9 +128,12 @@ std::size_t Transmitter::fill_plain(std::uint32_t index, std::span<Fragment> roo
 
 std::size_t Transmitter::fill_sealed(FrameCipher& cipher, std::uint32_t index, std::span<Fragment> room,
                                      Instant now) {
+  const Path& path = state_.paths.at(index);
+  const Connection& connection = state_.connections.at(path.connection);
   Composer composer(state_, index, now);
   std::size_t used = 0;
   for (Fragment draft = cipher.draft(); used < room.size() && composer.compose(draft); ++used) {
+    claim_ahead(connection, path, room.subspan(used));
     cipher.seal(index, draft, room[used]);
   }
   return used;
