@@ -52,10 +52,10 @@ sluice_error collect(sluice_completion* to, std::size_t room, std::size_t* count
 
 sluice_error sluice_finish(sluice_request* request, sluice_status* status) {
   const std::unique_ptr<sluice_request> owned(request);
-  return guard([&] {
-    hand_over(request->wait(), status);
-    return request->wait().error;
-  });
+  sluice_status ended{};
+  sluice_request_wait_until(request, SLUICE_NEVER, &ended);
+  if (status != nullptr) *status = ended;
+  return to_c(static_cast<Errc>(ended.error));
 }
 
 bool sluice_request_wait_until(sluice_request* request, sluice_deadline limit, sluice_status* status) {

@@ -27,6 +27,11 @@ AccessOptions capi::from_c(const sluice_access_options* options) {
 }
 
 Update capi::from_c(const sluice_update& update) {
+  const bool lacks_operand = update.count != 0 && update.op != SLUICE_OP_READ && update.operand == nullptr;
+  if (lacks_operand || std::bit_cast<unsigned>(update.op) > SLUICE_OP_SWAP_IF_GREATER_OR_EQUAL ||
+      std::bit_cast<unsigned>(update.type) > SLUICE_LONG_DOUBLE) {
+    throw Error(Errc::invalid_argument, "the update has no operand, or its op or type does not exist");
+  }
   const auto type = static_cast<Number>(update.type);
   if (update.count > SIZE_MAX / size_of(type)) throw Error(Errc::invalid_argument, "the count is too large");
   const auto array = [&](auto* data) {

@@ -10,6 +10,7 @@
 #include "config/site.hpp"
 #include "core/environment.hpp"
 #include "core/error.hpp"
+#include "core/log.hpp"
 
 namespace sluice::client {
 namespace {
@@ -91,6 +92,8 @@ Settings::Settings(const Options& options)
   if ((options.port == 0 || options.port == default_port) && daemon_answers(usual_socket)) {
     socket = usual_socket;
   } else {
+    if (site.rails_are_the_daemons)
+      log::warn("no daemon answers, and the configured rails need one; using the default rail");
     embedded.rails = std::move(site.rails);
   }
 }

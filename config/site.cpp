@@ -3,6 +3,8 @@
 #include <absl/strings/match.h>
 #include <net/if.h>
 
+#include <algorithm>
+
 #include "config/file.hpp"
 #include "core/error.hpp"
 
@@ -31,6 +33,13 @@ Site read_site() {
     return value.as_string()->get();
   };
 
+  // A misspelt key_file would otherwise mean sending in the clear.
+  for (const auto& [key, value] : table) {
+    if (std::ranges::count(keys, key.str()) != 0) continue;
+    fail(Errc::invalid_argument, "{}:{}: {}: unknown key; run `sluiced --check`", *path,
+         key.source().begin.line, key.str());
+  }
+
   Site site;
   if (const toml::node* socket = table.get("socket")) site.socket = text(*socket, "socket");
   if (const toml::node* key_file = table.get("key_file")) site.key_file = text(*key_file, "key_file");
@@ -39,6 +48,7 @@ Site read_site() {
     for (const toml::node& rail : *rails->as_array()) {
       if (auto usable = for_an_application(text(rail, "rails"))) site.rails.push_back(std::move(*usable));
     }
+    site.rails_are_the_daemons = site.rails.empty() && !rails->as_array()->empty();
   }
   return site;
 }

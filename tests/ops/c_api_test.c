@@ -127,6 +127,8 @@ static void memory_is_reached(void) {
   CHECK(back[0] == 8 && back[1] == 7);
 
   const sluice_target first = {to_b, strided.key};
+  CHECK(sluice_accumulate(a, &first, &(sluice_update){SLUICE_OP_ADD, SLUICE_U32, 1}, NULL, NULL) ==
+        SLUICE_INVALID_ARGUMENT);
   OK(sluice_accumulate(a, &first, &(sluice_update){SLUICE_OP_ADD, SLUICE_U32, 2, two, .result = back}, NULL,
                        NULL));
   CHECK(back[1] == 7 && words[0] == 7 && words[1] == 15);

@@ -1,5 +1,5 @@
 // The operator's subcommands, their completion, and the site's configuration.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <sched.h>
 
@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "config/site.hpp"
 #include "dataplane/wire/frame.hpp"
 #include "tests/support/support.hpp"
 #include "tools/sluice/doctor/checks.hpp"
@@ -79,6 +80,11 @@ TEST(SiteConfiguration, GivesEmbeddedEndpointsTheirRailsAndNamesItsMistakes) {
   EXPECT_THAT(bypass.err, HasSubstr("rail udp:lo"));
   EXPECT_THAT(ping_with("rails = ['udp:absent0']").err, HasSubstr("absent0"));
   EXPECT_THAT(ping_with("\r\nrails = 'udp:lo'").err, HasSubstr("site.toml:3: rails"));
+  EXPECT_THAT(ping_with("keyfile = 'misspelt'").err, HasSubstr("site.toml:2: keyfile"));
+
+  const std::string daemons_keys =
+      run({built("bin/sluiced"), "--check", "--config", directory / "site.toml"}).err;
+  EXPECT_THAT(daemons_keys, testing::EndsWith(fmt::format(" {}\n", fmt::join(config::keys, ", "))));
 }
 
 TEST(Ping, CountsTheProbesThatAreLost) {

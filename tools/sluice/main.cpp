@@ -248,7 +248,7 @@ int dispatch(int argc, char** argv) {
         app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + ' ';
     return complain(fmt::format("{}; see `sluice {}--help`", error.what(), chosen), exit_usage);
   }
-  if (std::fflush(stdout) != 0) fail_system("write to standard output");
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail_system("write to standard output");
   return 0;
 }
 

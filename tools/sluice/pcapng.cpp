@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/bytes.hpp"
@@ -76,7 +77,11 @@ std::FILE* open_file(const std::string& path) {
     fail(Errc::invalid_argument, "a capture is not text; pipe it to `tshark -r -`, or name a file");
   }
   const int descriptor =
-      path == "-" ? dup(STDOUT_FILENO) : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+      path == "-" ? dup(STDOUT_FILENO) : open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  if (struct stat old{}; path != "-" && fstat(descriptor, &old) == 0 && S_ISREG(old.st_mode)) {
+    if (old.st_uid != geteuid()) fail(Errc::invalid_argument, "{} is another user's; name a new file", path);
+    if (fchmod(descriptor, 0600) != 0 || ftruncate(descriptor, 0) != 0) fail_system("write " + path);
+  }
   std::FILE* const file = descriptor < 0 ? nullptr : fdopen(descriptor, "w");
   if (file == nullptr) fail_system("write " + path);
   return file;

@@ -69,7 +69,8 @@ void run_ping(const PingSettings& settings) {
   summarise(node, sent, times, settings.json);
   if (times.empty()) {
     fail(Errc::peer_unreachable,
-         "nothing answers at {}; check that sluiced runs there, that both have the same key, and that UDP "
+         "nothing answers at {}; check that sluiced runs there, that both have the same key, that HOST:PORT "
+         "names any other port, and that UDP "
          "port {} "
          "is open (`sluice doctor` on that host)",
          node, address.port);

@@ -1,6 +1,8 @@
 // Checks of the devices, and of the interfaces that the rails use.
 #include <fmt/core.h>
 
+#include <fstream>
+
 #include "hw/devices.hpp"
 #include "hw/rail_spec.hpp"
 #include "tools/sluice/doctor/checks.hpp"
@@ -69,6 +71,10 @@ void check_network(const Setup& setup, Findings& findings) {
         {Level::ok, "firewall", "no rail names a kernel interface, so none was checked"});
   }
   for (const hw::Interface& interface : interfaces) findings.push_back(check_mtu(interface));
+  if (std::string table; std::ifstream(setup.root / "proc/net/ip_tables_names") >> table) {
+    findings.push_back({Level::note, "firewall", "iptables-legacy has rules too, which were not read",
+                        "try `sluice ping` from another host"});
+  }
   const Output ruleset = run_program({"nft", "--json", "list", "ruleset"});
   if (!ruleset.ok) {
     return findings.push_back(

@@ -17,6 +17,7 @@ namespace {
 template <class Number>
 struct Amount {
   explicit Amount(std::string_view text) {
+    text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
     const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
     valid = error == std::errc{};
     unit = absl::AsciiStrToLower(absl::StripAsciiWhitespace(std::string(end, text.end())));
@@ -62,7 +63,7 @@ Rate parse_rate(std::string_view flag, std::string_view text) {
   const double value = rate.number * std::pow(1e3, rate.steps);
   if (rate.valid && value > 0 && std::isfinite(value)) {
     if (rate.unit.empty()) return {value, Rate::Unit::messages};
-    if (rate.unit == "bit" || rate.unit == "bit/s") return {value, Rate::Unit::bits};
+    if (rate.unit == "bit" || rate.unit == "bit/s" || rate.unit == "bps") return {value, Rate::Unit::bits};
     if (rate.unit == "%" && rate.steps == 0) return {value / 100, Rate::Unit::share};
   }
   refuse(fmt::format("{} '{}' is not a rate; write it like 10Gbit, or 5M for messages a second", flag, text));

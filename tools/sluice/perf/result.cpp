@@ -83,6 +83,7 @@ std::string to_text(const Result& result, bool several) {
   }
   if (!result.latency || result.load != 0)
     figures.push_back(rates_to_text(result.messages_per_s(), result.size));
+  if (result.load != 0) figures.push_back(fmt::format("{}msg/s offered", with_prefix(result.load)));
   if (const auto share = result.line_rate_share(); share && !result.latency) {
     figures.push_back(fmt::format("{:.1f}% of {}bit/s", *share * 100, with_prefix(result.line_rate)));
   }
@@ -93,7 +94,7 @@ std::string to_text(const Result& result, bool several) {
   text += absl::StrJoin(figures, ", ");
   text += fmt::format(" ({} messages{}, {} errors)", result.messages, result.verified ? " verified" : "",
                       result.errors);
-  return result.shortfalls.empty() ? text : text + " FAILED";
+  return result.shortfalls.empty() && result.errors == 0 ? text : text + " FAILED";
 }
 
 std::string to_json(const Result& result) {

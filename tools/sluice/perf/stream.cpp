@@ -29,7 +29,14 @@ Peer agree(Endpoint& endpoint, Peer listener, const Plan& plan) {
     endpoint.disconnect(listener);
     listener = endpoint.connect(Address::from_bytes(std::as_bytes(std::span(text).first(answer.size))));
     send_small(endpoint, listener, plan_tag, {});
-    answer = await(endpoint.receive(listener, verdict_tag, text));
+    try {
+      answer = await(endpoint.receive(listener, verdict_tag, text));
+    } catch (const Error& error) {
+      if (error.code() != Errc::peer_unreachable) throw;
+      throw Error(error.code(),
+                  "a further stream's UDP port does not answer; open the listener's SLUICE_PORTS, or run "
+                  "sluiced there");
+    }
   }
   if (answer.size != 0)
     throw Error(Errc::peer_refused, "the listener refused: " + text.substr(0, answer.size));

@@ -70,6 +70,9 @@ Result add_up(const Group& group, bool reverse) {
     round_trips.add(stream->course.round_trips);
   }
   result.seconds = Seconds(finish - start).count();
+  // The last message of a slow load leaves well before its share of the time is over.
+  if (result.load != 0)
+    result.seconds = std::max(result.seconds, static_cast<double>(result.messages) / result.load);
   if (round_trips.empty()) return result;
   const double parts = plan.access == Access::atomic || plan.load != 0 ? 1 : 2;
   const auto at = [&](double share) { return 1e6 * Seconds(round_trips.percentile(share)).count() / parts; };
@@ -153,7 +156,11 @@ void Summary::judge(Result& result) const {
   if (!result.host) return;
   judge_latency(result, "--max-p50", settings_.max_p50_us, &Latency::p50);
   judge_latency(result, "--max-p999", settings_.max_p999_us, &Latency::p999);
-  if (settings_.max_resent_percent && result.resent_percent() > *settings_.max_resent_percent) {
+  if (!settings_.max_resent_percent) return;
+  if (result.driver == "shm" || result.driver == "loopback") {
+    result.shortfalls.emplace_back(
+        "the traffic crossed no link for --max-resent to judge; name another host");
+  } else if (result.resent_percent() > *settings_.max_resent_percent) {
     result.shortfalls.push_back(
         fmt::format("{:.3g}% of frames resent is above --max-resent", result.resent_percent()));
   }
