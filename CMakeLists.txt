@@ -15,7 +15,7 @@ include(cmake/Precompile.cmake)
 include(cmake/Targets.cmake)
 
 # In order of dependence.
-set(folders core config hw dataplane rma matching ipc node node/embedded client capi)
+set(folders core config hw dataplane gpu rma matching ipc node node/embedded client capi)
 if(SLUICE_TOOLS)
   list(APPEND folders mgmt provider tools)
 endif()

@@ -10,7 +10,7 @@
 using namespace sluice;
 using namespace sluice::capi;
 
-static_assert(SLUICE_KEY_MISMATCH == static_cast<int>(last_errc), "sluice.h lacks an error");
+static_assert(SLUICE_DEVICE_FAILURE == static_cast<int>(last_errc), "sluice.h lacks an error");
 static_assert(SLUICE_ADDRESS_SIZE == Address::size && SLUICE_TRY_LIMIT == Endpoint::try_send_limit &&
               SLUICE_DEFAULT_PORT == default_port);
 

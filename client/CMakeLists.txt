@@ -3,9 +3,9 @@ add_subdirectory(same_host)
 
 sluice_library(client
   SOURCES assist.cpp biased_lock.cpp routes.cpp self_route.cpp session.cpp settings.cpp
-  USES sluice_config sluice_matching sluice_embedded sluice_daemon_route sluice_same_host absl::strings)
+  USES sluice_config sluice_gpu sluice_matching sluice_embedded sluice_daemon_route sluice_same_host absl::strings)
 
-add_library(sluice SHARED endpoint.cpp endpoint_access.cpp)
+add_library(sluice SHARED buffer.cpp endpoint.cpp endpoint_access.cpp)
 target_include_directories(sluice PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(sluice PUBLIC cxx_std_20)
 set_target_properties(sluice PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -32,14 +32,18 @@ namespace {
 }  // namespace
 
 Region Endpoint::expose(Buffer memory, const RegionOptions& options) {
-  if (!memory.contiguous())
+  if (memory.in_pieces())
     fail(Errc::invalid_argument, "a region is one piece of memory; expose each piece apart");
   if (options.base + memory.size() < options.base) {
     fail(Errc::invalid_argument, "a region of {} bytes cannot start at offset {}", memory.size(),
          options.base);
   }
   const Key key = options.key ? *options.key : Key{random_id()};
-  const Exposure region{memory.data(), memory.size(), options.base, options.rights, options.tally};
+  check_memory(memory);
+  // Atomics are the CPU's.
+  const Rights rights =
+      memory.on_device() ? static_cast<Rights>(raw(options.rights) & ~raw(Rights::atomic)) : options.rights;
+  const Exposure region{memory.data(), memory.size(), options.base, rights, options.tally, memory.kind()};
   const Call call(*session_);
   if (!call->expose(key, region, session_->home().backing({memory.data(), memory.size()}))) {
     fail(Errc::key_in_use, "the key {} already names a region of this endpoint; close that first", raw(key));

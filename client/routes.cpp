@@ -16,11 +16,15 @@ Routes::Routes(const Settings& settings, matching::Exchange& exchange)
                 : attach_to_daemon(settings.socket, exchange.inlet(WayKind::engine),
                                    !settings.embedded.key_file.empty())),
       self_(make_self_route(home_->locator().endpoint, exchange.inlet(WayKind::self))) {
-  exchange.add_route(WayKind::engine, *home_);
-  exchange.add_route(WayKind::self, *self_);
+  const auto add = [&](WayKind kind, Route& route) {
+    const auto reach = kind == WayKind::engine ? gpu::Reach::network : gpu::Reach::host;
+    exchange.add_route(kind, route, &staging_.add(route, exchange.inlet(kind), reach));
+  };
+  add(WayKind::engine, *home_);
+  add(WayKind::self, *self_);
   if (!settings.same_host) return;
   same_host_ = make_same_host_route(home_->locator(), exchange.inlet(WayKind::same_host));
-  exchange.add_route(WayKind::same_host, *same_host_);
+  add(WayKind::same_host, *same_host_);
 }
 
 std::size_t Routes::tend() {
@@ -37,7 +41,7 @@ std::size_t Routes::tend() {
 }
 
 Instant Routes::prepare_sleep(std::vector<int>& descriptors) {
-  Instant wake = never;
+  Instant wake = staging_.next_poll();
   for (const Way& way : ways_) {
     if (way.route != nullptr) wake = std::min(wake, way.route->prepare_sleep(descriptors));
   }

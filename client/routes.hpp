@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "client/settings.hpp"
+#include "gpu/gpu.hpp"
 #include "matching/exchange.hpp"
 
 namespace sluice::client {
@@ -23,7 +24,7 @@ class Routes {
     for (matching::Way& way : ways_) {
       if (way.channels != 0 || way.stirred) work += way.route->poll();
     }
-    return work;
+    return work + staging_.poll();
   }
 
   std::size_t tend();
@@ -37,6 +38,7 @@ class Routes {
   std::unique_ptr<HomeRoute> home_;
   std::unique_ptr<Route> self_;
   std::unique_ptr<Route> same_host_;
+  gpu::Staging staging_;  // goes before the routes do
 };
 
 }  // namespace sluice::client

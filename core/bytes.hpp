@@ -58,15 +58,19 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
   }
 }
 
-void copy_pieces(Buffer to, ConstBuffer from, std::size_t size);
+// Copies between two runs of one size, of which at least one is on a device, and waits. gpu/ provides it.
+using DeviceCopy = bool (*)(const Buffer& to, const ConstBuffer& from);
+void set_device_copy(DeviceCopy function);
 
-// Copies the first `size` bytes, which both buffers must have.
-inline void copy(const Buffer& to, const ConstBuffer& from, std::size_t size) {
+bool copy_pieces(Buffer to, ConstBuffer from, std::size_t size);
+
+// Copies the first `size` bytes, which both buffers must have. It can fail only if one is on a device.
+inline bool copy(const Buffer& to, const ConstBuffer& from, std::size_t size) {
   if (to.contiguous() && from.contiguous()) [[likely]] {
     copy_bytes(to.data(), from.data(), size);
-  } else {
-    copy_pieces(to, from, size);
+    return true;
   }
+  return copy_pieces(to, from, size);
 }
 
 }  // namespace sluice

@@ -21,23 +21,17 @@ struct Exposure {
   std::uint64_t base = 0;
   Rights rights = Rights::none;
   Tally* tally = nullptr;
+  MemoryKind kind = MemoryKind::host;
 };
 
-class Carrier {
+class BulkCarrier {
  public:
-  Carrier() = default;
-  Carrier(const Carrier&) = delete;
-  Carrier& operator=(const Carrier&) = delete;
-  Carrier(Carrier&&) = delete;
-  Carrier& operator=(Carrier&&) = delete;
-  virtual ~Carrier() = default;
-
-  // Room for whole records, or null while the channel is full. Commit it before any other call. A record
-  // on an idle channel leaves at once; one that follows closely may wait for the next poll.
-  virtual std::byte* reserve(ChannelId channel, std::size_t size) = 0;
-  virtual void commit(ChannelId channel, std::size_t size) = 0;
-  // The same for a record that another follows at once, and that may wait for it or for the next poll.
-  virtual void commit_more(ChannelId channel, std::size_t size) { commit(channel, size); }
+  BulkCarrier() = default;
+  BulkCarrier(const BulkCarrier&) = delete;
+  BulkCarrier& operator=(const BulkCarrier&) = delete;
+  BulkCarrier(BulkCarrier&&) = delete;
+  BulkCarrier& operator=(BulkCarrier&&) = delete;
+  virtual ~BulkCarrier() = default;
 
   // Bulk, in contiguous buffers that are not empty. The receiver opens a sink over the start of
   // `buffer` and sends its id in a record; the sender pushes each byte of it once, in any pieces.
@@ -50,8 +44,19 @@ class Carrier {
   // stopped push must not fill its sink with bytes that were read after the return.
   virtual void close_sink(SinkId sink) = 0;
   virtual void cancel_push(PushId push) = 0;
+};
+
+class Carrier : public BulkCarrier {
+ public:
+  // Room for whole records, or null while the channel is full. Commit it before any other call. A record
+  // on an idle channel leaves at once; one that follows closely may wait for the next poll.
+  virtual std::byte* reserve(ChannelId channel, std::size_t size) = 0;
+  virtual void commit(ChannelId channel, std::size_t size) = 0;
+  // The same for a record that another follows at once, and that may wait for it or for the next poll.
+  virtual void commit_more(ChannelId channel, std::size_t size) { commit(channel, size); }
 
   // The peer's region, if loads and stores reach it. The peer cannot close it until `leave`, so be brief.
+  // Room that is reserved in between need not be committed.
   virtual const Exposure* enter(ChannelId /*channel*/, Key /*key*/) { return nullptr; }
   virtual void leave() {}
 };

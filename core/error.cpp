@@ -68,6 +68,8 @@ std::string_view describe(Errc error) noexcept {
       return "another region of this endpoint has that key";
     case Errc::key_mismatch:
       return "the two nodes do not have the same cluster key";
+    case Errc::device_failure:
+      return "GPU memory could not be read or written; the log of the process that owns it says why";
   }
   return "unknown error";
 }

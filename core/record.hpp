@@ -35,6 +35,11 @@ enum class RecordKind : std::uint8_t {
   refused,
   result,
   invite,
+
+  // Between stagers, on the channel of the sink. They count as answers, which either channel may bring.
+  lend = 48,
+  give_back,
+  vouch,
 };
 
 struct [[gnu::packed]] RecordHeader {
@@ -48,6 +53,7 @@ struct [[gnu::packed]] RecordHeader {
   [[nodiscard]] bool plausible() const { return size >= sizeof(RecordHeader) && size <= max_record_size; }
   [[nodiscard]] bool is_request() const { return kind() >= RecordKind::put && kind() < RecordKind::applied; }
   [[nodiscard]] bool is_answer() const { return kind() >= RecordKind::applied; }
+  [[nodiscard]] bool is_staging() const { return kind() >= RecordKind::lend && kind() <= RecordKind::vouch; }
 };
 
 // Writes a record that is one struct, which names its kind. Returns the byte after it.

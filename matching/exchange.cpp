@@ -10,7 +10,8 @@ constexpr Duration sink_retry_interval = std::chrono::milliseconds(1);
 
 using Stage = Operation::Stage;
 
-void Exchange::add_route(WayKind kind, Route& route) {
+void Exchange::add_route(WayKind kind, Route& route, Stager* stager) {
+  state_.ways[raw(kind)].stager = stager;
   state_.ways[raw(kind)].route = &route;
   state_.ways[raw(kind)].limits = route.limits();
   one_sided_.serve(state_.ways[raw(kind)]);

@@ -15,7 +15,7 @@ class Exchange {
 
   // Make each route with its inlet as listener, and then add it. Routes are tried in WayKind's order.
   Inlet& inlet(WayKind kind) { return inlets_[raw(kind)]; }
-  void add_route(WayKind kind, Route& route);
+  void add_route(WayKind kind, Route& route, Stager* stager = nullptr);
   std::array<Way, way_count>& ways() { return state_.ways; }
 
   Peer connect_self(const Locator& own) { return peers_.meet_self(own).handle; }
@@ -27,7 +27,9 @@ class Exchange {
   bool send_directly(Peer handle, Tag tag, const ConstBuffer& message, const SendOptions& options) {
     Remote* const peer = state_.peers.find(handle);
     return peer != nullptr && message.size() < peer->direct_below && peer->allowance != 0 &&
-           Sender::write_message(*peer, tag, message, options.lane, options.immediate);
+           message.contiguous() &&
+           Sender::write_message(*peer, tag, Bytes(message.data(), message.size()), options.lane,
+                                 options.immediate);
   }
   Ticket send(Report report, Context context, Peer handle, Tag tag, const ConstBuffer& message,
               const SendOptions& options);

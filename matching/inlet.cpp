@@ -140,6 +140,10 @@ Errc Inlet::notice(Remote& peer, Bytes body) {
 
 [[gnu::noinline]] Errc Inlet::control(const Link& link, RecordHeader header, Bytes body) {
   Remote& peer = *link.peer;
+  if (header.is_staging()) {
+    return way_.stager != nullptr && way_.stager->hear(link.channel, header, body) ? Errc::ok
+                                                                                   : Errc::protocol_violation;
+  }
   if (header.is_answer()) {
     // There is no track once the peer has been disconnected.
     if (peer.track == nullptr) return Errc::ok;
@@ -171,8 +175,36 @@ void Inlet::filled(Cookie sink) {
     one_sided_.origin().filled(sink);
   } else if ((raw(sink) & rma::executor_cookie) != 0) {
     way_.executor->filled(sink);
+  } else if ((raw(sink) & stager_cookie) != 0) {
+    way_.stager->route_filled(sink);
   } else {
     receiver_.filled(Ticket{raw(sink)});
+  }
+}
+
+// Nobody else asks: a send ends at the receiver's Done, and a put at its answer, which say more.
+void Inlet::pushed(Cookie push) {
+  if ((raw(push) & stager_cookie) != 0) way_.stager->route_pushed(push);
+}
+
+void Inlet::sink_failed(Cookie sink) {
+  if ((raw(sink) & rma::origin_cookie) != 0) {
+    one_sided_.origin().filled(sink, Errc::device_failure);
+  } else if ((raw(sink) & rma::executor_cookie) != 0) {
+    way_.executor->failed(sink);
+  } else {
+    receiver_.sink_failed(Ticket{raw(sink)});
+  }
+}
+
+void Inlet::push_failed(ChannelId channel, Cookie push) {
+  if ((raw(push) & rma::origin_cookie) != 0) {
+    const Remote* const peer = way_.links[index_of(channel)].peer;
+    if (peer != nullptr && peer->track != nullptr) one_sided_.origin().push_failed(*peer->track, push);
+  } else if ((raw(push) & rma::executor_cookie) != 0) {
+    way_.executor->failed(push);
+  } else {
+    sender_.push_failed(Ticket{raw(push)});
   }
 }
 

@@ -7,7 +7,7 @@
 
 namespace sluice::matching {
 
-class Inlet final : public ChannelListener {
+class Inlet final : public ChannelListener, public Stager::Listener {
  public:
   struct Answer {
     Errc error = Errc::ok;
@@ -26,8 +26,9 @@ class Inlet final : public ChannelListener {
   std::size_t deliver(ChannelId channel, Bytes bytes) override;
   void closed(ChannelId channel, Errc cause) override { peers_.closed({&way_, channel}, cause); }
   void filled(Cookie sink) override;
-  // A send ends at the receiver's Done, which says more.
-  void pushed(Cookie /*push*/) override {}
+  void pushed(Cookie push) override;
+  void sink_failed(Cookie sink) override;
+  void push_failed(ChannelId channel, Cookie push) override;
   void answered(Cookie question, Errc error, const Locator& locator) override;
 
   std::optional<Answer> take_answer(Cookie question);

@@ -33,6 +33,7 @@ rma::Track& OneSided::add_track(Remote& peer) {
   peer.track = std::make_unique<rma::Track>(
       rma::Track::Terms{.peer = peer.handle,
                         .carrier = way.route,
+                        .bulk = &way.bulk(),
                         .channel = peer.out.channel,
                         .inline_bytes = way.limits.eager_bytes,
                         .allowance = &peer.allowance,

@@ -11,7 +11,7 @@ class OneSided final : private rma::Origin::Listener {
   explicit OneSided(State& state) : state_(state) {}
 
   rma::Origin& origin() { return origin_; }
-  void serve(Way& way) { way.executor = std::make_unique<rma::Executor>(regions_, *way.route); }
+  void serve(Way& way) { way.executor = std::make_unique<rma::Executor>(regions_, *way.route, way.bulk()); }
 
   // False if the key is taken. With a backing, the routes may let others serve the region.
   bool expose(Key key, const Exposure& region, std::optional<Backing> backing);

@@ -73,7 +73,7 @@ void Peers::closed(Port port, Errc cause) {
   Remote* const peer = link.peer;
   link = {};
   --port.way->channels;
-  port.way->executor->forget(port.channel);
+  port.way->forget(port.channel);
   if (peer == nullptr) return;
   if (port != peer->in) {
     // The peer sends on its own channel, where messages may still be on their way.
@@ -199,7 +199,7 @@ std::size_t Peers::settle_now() {
     link = {};
     --port.way->channels;
     port.way->stirred = true;
-    port.way->executor->forget(port.channel);
+    port.way->forget(port.channel);
     port.way->route->close(port.channel, cause);
   }
   return work;

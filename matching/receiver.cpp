@@ -124,10 +124,8 @@ bool Receiver::pull(Operation& receive) {
   Transfer& transfer = *receive.transfer;
 
   while (transfer.unasked != 0 && transfer.open_sinks < max_open_sinks) {
-    const MutableBytes run = receive.target.run_at(0);
-    const Sink sink = peer.in.way->route->open_sink(
-        peer.in.channel, run.first(std::min<std::size_t>(run.size(), transfer.unasked)),
-        Cookie{raw(receive.ticket)});
+    const Sink sink = peer.in.way->bulk().open_sink(
+        peer.in.channel, receive.target.first_run(transfer.unasked), Cookie{raw(receive.ticket)});
     if (sink.size == 0) break;
     transfer.handles.push_back(raw(sink.id));
     ++transfer.open_sinks;
@@ -147,6 +145,11 @@ void Receiver::filled(Ticket ticket) {
   if (receive == nullptr || receive->stage != Stage::pulling) return;
   --receive->transfer->open_sinks;
   advance(*receive);
+}
+
+void Receiver::sink_failed(Ticket ticket) {
+  Operation* const receive = state_.operations.find(ticket);
+  if (receive != nullptr && receive->stage == Stage::pulling) abort(*receive, Errc::device_failure);
 }
 
 std::size_t Receiver::retry() {
@@ -172,7 +175,7 @@ void Receiver::abort(Operation& receive, Errc cause) {
   }
   Remote& peer = *receive.peer;
   const Transfer& transfer = *receive.transfer;
-  for (const std::uint64_t sink : transfer.handles) peer.in.way->route->close_sink(SinkId{sink});
+  for (const std::uint64_t sink : transfer.handles) peer.in.way->bulk().close_sink(SinkId{sink});
   if (peer.incoming.erase(transfer.send) != 0) {
     state_.reply(peer, record::Done{transfer.send, Errc::abandoned_by_peer});
   }

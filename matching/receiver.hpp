@@ -45,6 +45,7 @@ class Receiver {
   void abort(Operation& receive, Errc cause);
 
   void filled(Ticket ticket);
+  void sink_failed(Ticket ticket);
   // Asks again for sinks that a route had refused. Returns the work done.
   std::size_t retry();
   [[nodiscard]] bool starved() const { return !starved_.empty(); }
@@ -53,14 +54,14 @@ class Receiver {
   bool on(Remote& peer, const record::Abandon& abandon);
 
   static Status status_of(const Remote& peer, const Envelope& envelope, Errc error = Errc::ok) {
-    return {error,         error == Errc::truncated,
+    return {error,         error == Errc::truncated || error == Errc::device_failure,
             peer.handle,   envelope.tag,
             envelope.size, envelope.has_immediate ? std::optional(envelope.immediate) : std::nullopt};
   }
 
  private:
   static Errc place(const Buffer& buffer, const Envelope& envelope, Bytes payload) {
-    copy(buffer, payload, std::min(payload.size(), buffer.size()));
+    if (!copy(buffer, payload, std::min(payload.size(), buffer.size()))) return Errc::device_failure;
     return envelope.size > buffer.size() ? Errc::truncated : Errc::ok;
   }
 

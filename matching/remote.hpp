@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/route.hpp"
+#include "core/stager.hpp"
 #include "matching/operation.hpp"
 #include "rma/track.hpp"
 
@@ -23,12 +24,22 @@ struct Link {
 // A route, with the endpoint's view of its channels.
 struct Way {
   Route* route = nullptr;
+  Stager* stager = nullptr;  // without one, no buffer is on a device
   RouteLimits limits{};
   std::vector<Link> links;  // by channel index
   std::size_t channels = 0;
   bool stirred = false;  // a channel came or went
   Traffic traffic;
   std::unique_ptr<rma::Executor> executor;
+
+  [[nodiscard]] BulkCarrier& bulk() const {
+    return stager != nullptr ? *stager : static_cast<BulkCarrier&>(*route);
+  }
+  // The channel has ended, or is about to be closed.
+  void forget(ChannelId channel) const {
+    executor->forget(channel);
+    if (stager != nullptr) stager->forget(channel);
+  }
 };
 
 struct Port {

@@ -4,10 +4,27 @@
 
 namespace sluice::matching {
 
+namespace {
+
+// Makes the send carry its own copy of `message`.
+bool keep_copy(Operation& send, ConstBuffer message) {
+  send.transfer = std::make_unique<Transfer>();
+  send.transfer->copy.resize(message.size());
+  send.source = send.transfer->copy;
+  return copy(Buffer(send.transfer->copy), message, message.size());
+}
+
+}  // namespace
+
 using Stage = Operation::Stage;
 
 void Sender::start(Operation& send, Remote& peer) {
   send.peer = &peer;
+  // A copy from a device may fail, so it is made before there is room in the channel to leave half written.
+  if (send.source.on_device() && send.source.size() <= peer.out.way->limits.eager_bytes &&
+      !keep_copy(send, send.source)) {
+    return state_.end(send, Errc::device_failure);
+  }
   if (peer.queued.empty() && peer.replies.empty() && may_send(peer) && transmit(send, peer)) return;
   send.stage = Stage::queued;
   peer.queued.push_back(send);
@@ -16,6 +33,11 @@ void Sender::start(Operation& send, Remote& peer) {
 
 Errc Sender::try_send(Remote& peer, Tag tag, const ConstBuffer& message, const SendOptions& options) {
   if (!peer.queued.empty() || !peer.replies.empty() || !may_send(peer)) return Errc::would_block;
+  if (message.on_device()) {
+    std::vector<std::byte> fetched(message.size());
+    return copy(Buffer(fetched), message, message.size()) ? try_send(peer, tag, fetched, options)
+                                                          : Errc::device_failure;
+  }
   if (message.size() <= peer.eager_limit()) {
     if (!write_message(peer, tag, message, options.lane, options.immediate)) return Errc::would_block;
     peer.blind = !peer.heard;
@@ -29,10 +51,7 @@ Errc Sender::try_send(Remote& peer, Tag tag, const ConstBuffer& message, const S
   send.peer = &peer;
   send.lane = options.lane;
   send.status = {.tag = tag, .size = message.size(), .immediate = options.immediate};
-  send.transfer = std::make_unique<Transfer>();
-  send.transfer->copy.resize(message.size());
-  copy(send.transfer->copy, message, message.size());
-  send.source = send.transfer->copy;
+  keep_copy(send, message);
   if (!transmit(send, peer)) {
     state_.operations.erase(send.ticket);
     return Errc::would_block;
@@ -51,7 +70,8 @@ bool Sender::transmit(Operation& send, Remote& peer) {
     if (!write_message(peer, send.status.tag, send.source, send.lane, send.status.immediate)) return false;
     state_.end(send, Errc::ok);
   } else {
-    const std::size_t head = whole ? size : peer.pace == Pace::free ? peer.out.way->limits.head_bytes : 0;
+    const bool has_head = peer.pace == Pace::free && !send.source.on_device();
+    const std::size_t head = whole ? size : has_head ? peer.out.way->limits.head_bytes : 0;
     if (!announce(send, peer, head, receipt)) return false;
   }
   return true;
@@ -110,6 +130,11 @@ void Sender::abort(Operation& send, Errc cause) {
   peer.review();
 }
 
+void Sender::push_failed(Ticket ticket) {
+  Operation* const send = state_.operations.find(ticket);
+  if (send != nullptr && send->stage == Stage::announced) abort(*send, Errc::device_failure);
+}
+
 Operation* Sender::announced(const Remote& peer, Ticket ticket) const {
   Operation* send = state_.operations.find(ticket);
   return send != nullptr && send->stage == Stage::announced && send->peer == &peer ? send : nullptr;
@@ -121,13 +146,12 @@ bool Sender::on(Remote& peer, const record::Pull& pull) {
   if (pull.size > send->source.size()) return false;
   if (send->transfer == nullptr) send->transfer = std::make_unique<Transfer>();
   for (std::uint64_t offset = 0; offset < pull.size;) {
-    const Bytes run = send->source.run_at(0);
-    const std::size_t size = std::min<std::size_t>(run.size(), pull.size - offset);
+    const ConstBuffer run = send->source.first_run(pull.size - offset);
     const PushId push =
-        peer.out.way->route->push(peer.out.channel, pull.sink, offset, run.first(size), Cookie{});
+        peer.out.way->bulk().push(peer.out.channel, pull.sink, offset, run, Cookie{raw(send->ticket)});
     send->transfer->handles.push_back(raw(push));
-    send->source.remove_prefix(size);
-    offset += size;
+    send->source.remove_prefix(run.size());
+    offset += run.size();
   }
   return true;
 }
@@ -153,7 +177,7 @@ bool Sender::on(Remote& peer, const record::Throttle& throttle) {
 void Sender::finish(Operation& send, Errc error, bool may_have_taken_effect) {
   Remote& peer = *send.peer;
   if (send.transfer != nullptr && peer.out) {
-    for (const std::uint64_t push : send.transfer->handles) peer.out.way->route->cancel_push(PushId{push});
+    for (const std::uint64_t push : send.transfer->handles) peer.out.way->bulk().cancel_push(PushId{push});
   }
   if (send.report == Report::nothing) {
     copied_bytes_ -= send.status.size;

@@ -10,9 +10,10 @@ class Sender {
  public:
   explicit Sender(State& state) : state_(state) {}
 
-  // Writes a whole message to the peer's channel. False if there is no room.
-  [[gnu::always_inline]] static bool write_message(Remote& peer, Tag tag, const ConstBuffer& payload,
-                                                   Lane lane, const std::optional<std::uint64_t>& immediate) {
+  // Writes a whole message to the peer's channel. False if there is no room. The payload is on the host.
+  template <class Payload>
+  [[gnu::always_inline]] static bool write_message(Remote& peer, Tag tag, const Payload& payload, Lane lane,
+                                                   const std::optional<std::uint64_t>& immediate) {
     const bool again = tag == peer.sent.tag && immediate.value_or(0) == peer.sent.immediate;
     const std::size_t size = (again ? sizeof(RecordHeader) : prefix_size(immediate)) + payload.size();
     Way& way = *peer.out.way;
@@ -24,7 +25,7 @@ class Sender {
       room = write_prefix(room, raw(RecordKind::message), size, tag, lane, immediate);
       peer.sent = {tag, immediate.value_or(0)};
     }
-    copy({room, payload.size()}, payload, payload.size());
+    copy({room, payload.size()}, ConstBuffer(payload), payload.size());
     way.route->commit(peer.out.channel, size);
     --peer.allowance;
     ++way.traffic.messages_sent;
@@ -42,6 +43,8 @@ class Sender {
   void cancel(Operation& send);
   // Ends a send at once, and tells the peer if it had heard of it.
   void abort(Operation& send, Errc cause);
+
+  void push_failed(Ticket ticket);
 
   // False if the peer broke the protocol.
   bool on(Remote& peer, const record::Pull& pull);

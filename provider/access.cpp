@@ -46,21 +46,23 @@ template <class Post>
 ssize_t Endpoint::write(const Access& access, std::span<const iovec> pieces) {
   if (pieces.size() > iov_limit) [[unlikely]]
     return -FI_EINVAL;
-  const auto bytes = ConstBuffer::from_pieces(pieces);
-  return begin(
-      access, bytes.size(), [&](Operation& operation, const Target& target, const AccessOptions& options) {
-        const bool injected = (access.flags & FI_INJECT) != 0;
-        endpoint_.post_put(operation.as_context(), target,
-                           injected ? operation.keep_bytes(bytes) : ConstBuffer(operation.keep(pieces)),
-                           options);
-      });
+  const auto bytes = ConstBuffer::from_pieces(pieces, memory_kind(access.flags));
+  return begin(access, bytes.size(),
+               [&](Operation& operation, const Target& target, const AccessOptions& options) {
+                 const bool injected = (access.flags & FI_INJECT) != 0;
+                 endpoint_.post_put(operation.as_context(), target,
+                                    injected ? operation.keep_bytes(bytes)
+                                             : ConstBuffer(operation.keep(pieces, memory_kind(access.flags))),
+                                    options);
+               });
 }
 
 ssize_t Endpoint::read(const Access& access, std::span<const iovec> pieces) {
   if (pieces.size() > iov_limit) [[unlikely]]
     return -FI_EINVAL;
   return begin(access, 0, [&](Operation& operation, const Target& target, const AccessOptions& options) {
-    endpoint_.post_get(operation.as_context(), target, operation.keep(pieces), options);
+    endpoint_.post_get(operation.as_context(), target, operation.keep(pieces, memory_kind(access.flags)),
+                       options);
   });
 }
 

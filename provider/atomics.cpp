@@ -107,10 +107,16 @@ ssize_t post(Endpoint& self, Access access, const Atomic& atomic) {
   return self.update(access, *update, results.list());
 }
 
+void require_host(const Endpoint& self, void* const* descriptors, std::size_t count) {
+  if (flags_of(self.caps(), descriptors, count) != 0)
+    throw Error(Errc::invalid_argument, "atomics take only host memory");
+}
+
 ssize_t post_described(Endpoint& self, const fi_msg_atomic& message, std::uint64_t flags, Family family,
                        Elements results = {}, Elements compares = {}) {
   if ((flags & ~access_flags) != 0) return -FI_EBADFLAGS;
   if (message.rma_iov_count != 1) return -FI_EINVAL;
+  require_host(self, message.desc, message.iov_count);
   const fi_rma_ioc& remote = *message.rma_iov;
   return post(self,
               {message.addr, remote.addr, remote.key, self.sends().with_completion(flags), message.context,
@@ -124,17 +130,18 @@ ssize_t post_described(Endpoint& self, const fi_msg_atomic& message, std::uint64
                remote.count});
 }
 
-ssize_t plain_pieces(Endpoint& self, const fi_ioc* operands, void** /*descriptors*/, std::size_t count,
+ssize_t plain_pieces(Endpoint& self, const fi_ioc* operands, void** descriptors, std::size_t count,
                      fi_addr_t peer, std::uint64_t address, std::uint64_t key, unsigned type, unsigned op,
                      void* context) {
+  require_host(self, descriptors, count);
   return post(self, {peer, address, key, self.sends().defaults(), context},
               {Family::plain, type, op, {operands, count}});
 }
 
-ssize_t plain(Endpoint& self, const void* operand, std::size_t count, void* /*descriptor*/, fi_addr_t peer,
+ssize_t plain(Endpoint& self, const void* operand, std::size_t count, void* descriptor, fi_addr_t peer,
               std::uint64_t address, std::uint64_t key, unsigned type, unsigned op, void* context) {
   const fi_ioc operands = elements_of(operand, count);
-  return plain_pieces(self, &operands, nullptr, 1, peer, address, key, type, op, context);
+  return plain_pieces(self, &operands, &descriptor, 1, peer, address, key, type, op, context);
 }
 
 ssize_t plain_described(Endpoint& self, const fi_msg_atomic* message, std::uint64_t flags) {
@@ -147,50 +154,58 @@ ssize_t inject(Endpoint& self, const void* operand, std::size_t count, fi_addr_t
   return post(self, {peer, address, key, FI_INJECT}, {Family::plain, type, op, {&operands, 1}});
 }
 
-ssize_t fetch_pieces(Endpoint& self, const fi_ioc* operands, void** /*descriptors*/, std::size_t count,
-                     fi_ioc* results, void** /*descriptors*/, std::size_t result_count, fi_addr_t peer,
+ssize_t fetch_pieces(Endpoint& self, const fi_ioc* operands, void** descriptors, std::size_t count,
+                     fi_ioc* results, void** result_descriptors, std::size_t result_count, fi_addr_t peer,
                      std::uint64_t address, std::uint64_t key, unsigned type, unsigned op, void* context) {
+  require_host(self, descriptors, count);
+  require_host(self, result_descriptors, result_count);
   return post(self, {peer, address, key, self.sends().defaults(), context},
               {Family::fetch, type, op, {operands, count}, {results, result_count}});
 }
 
-ssize_t fetch(Endpoint& self, const void* operand, std::size_t count, void* /*descriptor*/, void* result,
-              void* /*descriptor*/, fi_addr_t peer, std::uint64_t address, std::uint64_t key, unsigned type,
-              unsigned op, void* context) {
+ssize_t fetch(Endpoint& self, const void* operand, std::size_t count, void* descriptor, void* result,
+              void* result_descriptor, fi_addr_t peer, std::uint64_t address, std::uint64_t key,
+              unsigned type, unsigned op, void* context) {
   const fi_ioc operands = elements_of(operand, count);
   fi_ioc results = elements_of(result, count);
-  return fetch_pieces(self, &operands, nullptr, 1, &results, nullptr, 1, peer, address, key, type, op,
-                      context);
+  return fetch_pieces(self, &operands, &descriptor, 1, &results, &result_descriptor, 1, peer, address, key,
+                      type, op, context);
 }
 
-ssize_t fetch_described(Endpoint& self, const fi_msg_atomic* message, fi_ioc* results, void** /*descriptors*/,
-                        std::size_t result_count, std::uint64_t flags) {
+ssize_t fetch_described(Endpoint& self, const fi_msg_atomic* message, fi_ioc* results,
+                        void** result_descriptors, std::size_t result_count, std::uint64_t flags) {
+  require_host(self, result_descriptors, result_count);
   return post_described(self, *message, flags, Family::fetch, {results, result_count});
 }
 
-ssize_t compare_pieces(Endpoint& self, const fi_ioc* operands, void** /*descriptors*/, std::size_t count,
-                       const fi_ioc* compares, void** /*descriptors*/, std::size_t compare_count,
-                       fi_ioc* results, void** /*descriptors*/, std::size_t result_count, fi_addr_t peer,
+ssize_t compare_pieces(Endpoint& self, const fi_ioc* operands, void** descriptors, std::size_t count,
+                       const fi_ioc* compares, void** compare_descriptors, std::size_t compare_count,
+                       fi_ioc* results, void** result_descriptors, std::size_t result_count, fi_addr_t peer,
                        std::uint64_t address, std::uint64_t key, unsigned type, unsigned op, void* context) {
+  require_host(self, descriptors, count);
+  require_host(self, compare_descriptors, compare_count);
+  require_host(self, result_descriptors, result_count);
   return post(
       self, {peer, address, key, self.sends().defaults(), context},
       {Family::compare, type, op, {operands, count}, {results, result_count}, {compares, compare_count}});
 }
 
-ssize_t compare(Endpoint& self, const void* operand, std::size_t count, void* /*descriptor*/,
-                const void* compared, void* /*descriptor*/, void* result, void* /*descriptor*/,
+ssize_t compare(Endpoint& self, const void* operand, std::size_t count, void* descriptor,
+                const void* compared, void* compare_descriptor, void* result, void* result_descriptor,
                 fi_addr_t peer, std::uint64_t address, std::uint64_t key, unsigned type, unsigned op,
                 void* context) {
   const fi_ioc operands = elements_of(operand, count);
   const fi_ioc compares = elements_of(compared, count);
   fi_ioc results = elements_of(result, count);
-  return compare_pieces(self, &operands, nullptr, 1, &compares, nullptr, 1, &results, nullptr, 1, peer,
-                        address, key, type, op, context);
+  return compare_pieces(self, &operands, &descriptor, 1, &compares, &compare_descriptor, 1, &results,
+                        &result_descriptor, 1, peer, address, key, type, op, context);
 }
 
 ssize_t compare_described(Endpoint& self, const fi_msg_atomic* message, const fi_ioc* compares,
-                          void** /*descriptors*/, std::size_t compare_count, fi_ioc* results,
-                          void** /*descriptors*/, std::size_t result_count, std::uint64_t flags) {
+                          void** compare_descriptors, std::size_t compare_count, fi_ioc* results,
+                          void** result_descriptors, std::size_t result_count, std::uint64_t flags) {
+  require_host(self, compare_descriptors, compare_count);
+  require_host(self, result_descriptors, result_count);
   return post_described(self, *message, flags, Family::compare, {results, result_count},
                         {compares, compare_count});
 }

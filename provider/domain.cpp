@@ -40,7 +40,8 @@ Domain::Domain(Fabric& fabric, const fi_domain_attr& attributes, void* context)
       fabric_(fabric.users()),
       api_version_(fabric.api_version),
       own_lock_(attributes.threading != FI_THREAD_DOMAIN),
-      registry_{.basic = attributes.mr_mode == FI_MR_BASIC} {
+      registry_{.basic = attributes.mr_mode == FI_MR_BASIC,
+                .devices = (attributes.mr_mode & FI_MR_HMEM) != 0} {
   ops = table(domain_ops);
   mr = table(MemoryRegion::registration_ops);
 }

@@ -17,7 +17,8 @@ class MemoryRegion;
 
 // The regions that grant remote access, by key, and the endpoints that expose them.
 struct Registry {
-  bool basic;  // FI_MR_BASIC: the provider chooses the keys, and peers name bytes by their addresses
+  bool basic;    // FI_MR_BASIC: the provider chooses the keys, and peers name bytes by their addresses
+  bool devices;  // FI_MR_HMEM: a registration says where its memory is
   std::unordered_map<std::uint64_t, const MemoryRegion*> regions{};
   std::vector<Exposures*> endpoints{};
 };

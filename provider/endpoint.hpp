@@ -12,6 +12,7 @@
 
 #include "provider/access.hpp"
 #include "provider/address_vector.hpp"
+#include "provider/descriptor.hpp"
 #include "provider/direction.hpp"
 #include "provider/domain.hpp"
 #include "provider/exposures.hpp"
@@ -48,6 +49,7 @@ class Endpoint : public DomainObject<fid_ep> {
   int get_option(int level, int option, void* value, std::size_t* size);
   int set_option(int level, int option, const void* value, std::size_t size);
 
+  [[nodiscard]] std::uint64_t caps() const { return caps_; }
   [[nodiscard]] const Direction& sends() const { return sends_; }
   [[nodiscard]] const Direction& receives() const { return receives_; }
 

@@ -25,7 +25,7 @@ constexpr std::uint64_t reach = FI_LOCAL_COMM | FI_REMOTE_COMM;
 constexpr std::uint64_t send_only_caps = FI_SEND | origin_caps | FI_FENCE;
 constexpr std::uint64_t receive_options = FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_RMA_EVENT;
 constexpr std::uint64_t receive_only_caps = FI_RECV | target_caps | receive_options;
-constexpr std::uint64_t all_caps = kinds | reach | send_only_caps | receive_only_caps;
+constexpr std::uint64_t all_caps = kinds | reach | FI_HMEM | send_only_caps | receive_only_caps;
 
 constexpr std::uint64_t orders = FI_ORDER_SAS | atomic_orders;
 
@@ -86,11 +86,12 @@ char* offer_name(const char* hint) {
 }
 
 // FI_SOURCE and FI_FENCE cost a look-up for each operation, so they are there only for those who name them.
+// So is FI_HMEM, which needs a mode.
 std::uint64_t offer_caps(std::uint64_t wanted, fi_progress progress) {
   require_within("caps", wanted, all_caps, FI_TYPE_CAPS);
   const bool automatic = progress == FI_PROGRESS_AUTO;
   require(!automatic || (wanted & FI_MULTI_RECV) == 0, "FI_MULTI_RECV needs FI_PROGRESS_MANUAL");
-  if (wanted == 0) return all_caps & ~(FI_SOURCE | FI_FENCE) & ~(automatic ? FI_MULTI_RECV : 0);
+  if (wanted == 0) return all_caps & ~(FI_SOURCE | FI_FENCE | FI_HMEM) & ~(automatic ? FI_MULTI_RECV : 0);
   return with_implied(wanted) | reach;
 }
 
@@ -103,7 +104,7 @@ fi_tx_attr offer_tx(const fi_tx_attr& hint, std::uint64_t caps) {
   require_at_most("tx_attr->size", hint.size, queue_limit);
   require_at_most("tx_attr->iov_limit", hint.iov_limit, iov_limit);
   require_at_most("tx_attr->rma_iov_limit", hint.rma_iov_limit, region_iov_limit);
-  return {.caps = caps & (kinds | send_only_caps),
+  return {.caps = caps & (kinds | FI_HMEM | send_only_caps),
           .op_flags = hint.op_flags,
           .msg_order = FI_ORDER_SAS | hint.msg_order,
           .inject_size = Endpoint::try_send_limit,
@@ -119,7 +120,7 @@ fi_rx_attr offer_rx(const fi_rx_attr& hint, std::uint64_t caps) {
   require(hint.comp_order == FI_ORDER_NONE, "receives complete in any order");
   require_at_most("rx_attr->size", hint.size, queue_limit);
   require_at_most("rx_attr->iov_limit", hint.iov_limit, iov_limit);
-  return {.caps = caps & (kinds | receive_only_caps),
+  return {.caps = caps & (kinds | FI_HMEM | receive_only_caps),
           .op_flags = hint.op_flags,
           .msg_order = FI_ORDER_SAS | hint.msg_order,
           .size = std::max(hint.size, default_queue_size),
@@ -170,6 +171,10 @@ void offer_domain(fi_domain_attr& offer, const fi_domain_attr& hint, std::uint64
   // Before 1.5 the mode was one of two values, which later callers may still name.
   const bool old_mode = hint.mr_mode == FI_MR_BASIC || hint.mr_mode == FI_MR_SCALABLE;
   offer.mr_mode = old_mode ? hint.mr_mode : (version < FI_VERSION(1, 5) ? FI_MR_SCALABLE : 0);
+  if ((caps & FI_HMEM) != 0) {
+    require((hint.mr_mode & FI_MR_HMEM) != 0, "FI_HMEM needs FI_MR_HMEM in domain_attr->mr_mode");
+    offer.mr_mode = FI_MR_HMEM;
+  }
   offer.mr_key_size = offer.cq_data_size = sizeof(std::uint64_t);
   offer.cq_cnt = offer.ep_cnt = offer.cntr_cnt = offer.mr_cnt = object_limit;
   offer.tx_ctx_cnt = offer.rx_ctx_cnt = object_limit;

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "provider/descriptor.hpp"
 #include "provider/exposures.hpp"
 
 namespace sluice::provider {
@@ -19,6 +20,13 @@ constexpr fi_ops region_ops =
 std::uint64_t random_key() {
   std::random_device source;
   return std::uniform_int_distribution<std::uint64_t>(0, FI_KEY_NOTAVAIL - 1)(source);
+}
+
+// `iface` may hold anything, or be absent, unless the caller asked for FI_HMEM.
+MemoryKind kind_of(const Registry& registry, const fi_mr_attr& attributes) {
+  if (!registry.devices || attributes.iface == FI_HMEM_SYSTEM) return MemoryKind::host;
+  if (attributes.iface == FI_HMEM_CUDA) return MemoryKind::cuda;
+  throw Error(Errc::invalid_argument, "the only kind of device memory is FI_HMEM_CUDA");
 }
 
 int register_attributes(Domain& domain, const fi_mr_attr* attributes, std::uint64_t /*flags*/,
@@ -54,9 +62,11 @@ const fi_ops_mr MemoryRegion::registration_ops{
 MemoryRegion::MemoryRegion(Domain& domain, const fi_mr_attr& attributes)
     : DomainObject(domain, FI_CLASS_MR, region_ops, attributes.context),
       registry_(domain.registry()),
-      memory_(Buffer::from_pieces({attributes.mr_iov, attributes.iov_count})),
+      memory_(Buffer::from_pieces({attributes.mr_iov, attributes.iov_count}, kind_of(registry_, attributes))),
       access_(attributes.access & target_caps),
       base_(registry_.basic ? reinterpret_cast<std::uintptr_t>(memory_.data()) : 0) {
+  check_memory(memory_);
+  if (memory_.on_device()) mem_desc = &cuda_descriptor;
   key = registry_.basic && access_ != 0 ? random_key() : attributes.requested_key;
   offer();
 }

@@ -59,7 +59,7 @@ bool MultiReceive::place(Position buffer, const Status& next) {
   part->buffer = buffer->space.data() + buffer->used;
   part->capacity = std::min(message->status.size, room);
   part->part_of = &*buffer;
-  endpoint_.post_receive(part->as_context(), *message, {part->buffer, part->capacity});
+  endpoint_.post_receive(part->as_context(), *message, {part->buffer, part->capacity, buffer->space.kind()});
   ++buffer->arriving;
   buffer->used += part->capacity;
   if (room - part->capacity < std::max<std::size_t>(minimum_room_, 1)) close(buffer, Errc::ok);

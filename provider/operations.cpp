@@ -6,15 +6,21 @@
 
 namespace sluice::provider {
 
-Buffer Operation::keep_pieces(std::span<const iovec> pieces) {
+Buffer Operation::keep_pieces(std::span<const iovec> pieces, MemoryKind kind) {
   if (!copies) copies = std::make_unique<Copies>();
   copies->pieces.assign(pieces.begin(), pieces.end());
-  return Buffer::from_pieces(copies->pieces);
+  return Buffer::from_pieces(copies->pieces, kind);
 }
 
 ConstBuffer Operation::keep_bytes(const ConstBuffer& first, const ConstBuffer& second) {
   if (!copies) copies = std::make_unique<Copies>();
   std::vector<std::byte>& bytes = copies->bytes;
+  if (first.on_device()) [[unlikely]] {
+    bytes.resize(first.size());
+    if (const Errc error = copy_memory(bytes, first); error != Errc::ok)
+      throw Error(error, std::string(describe(error)));
+    return bytes;
+  }
   bytes.clear();
   for (const ConstBuffer* part : {&first, &second}) {
     for (std::size_t done = 0; done < part->size();) {

@@ -30,11 +30,12 @@ struct alignas(64) Operation {
   [[nodiscard]] Context as_context() { return Context{reinterpret_cast<std::uintptr_t>(this)}; }
 
   // Its own view of the caller's pieces. If one of these throws, the operation is lost only to reuse.
-  [[gnu::always_inline]] Buffer keep(std::span<const iovec> pieces) {
-    return pieces.size() <= 1 ? Buffer::from_pieces(pieces) : keep_pieces(pieces);
+  [[gnu::always_inline]] Buffer keep(std::span<const iovec> pieces, MemoryKind kind = MemoryKind::host) {
+    return pieces.size() <= 1 ? Buffer::from_pieces(pieces, kind) : keep_pieces(pieces, kind);
   }
-  Buffer keep_pieces(std::span<const iovec> pieces);
-  ConstBuffer keep_bytes(const ConstBuffer& first, const ConstBuffer& second = {});  // joined
+  Buffer keep_pieces(std::span<const iovec> pieces, MemoryKind kind);
+  ConstBuffer keep_bytes(const ConstBuffer& first,
+                         const ConstBuffer& second = {});  // joined; only a lone one may be on a device
 
   void* context = nullptr;
   std::uint64_t flags = 0;  // the direction, the kind, and FI_COMPLETION; 0 while it is free

@@ -11,15 +11,19 @@ struct Forms {
     return Way == FI_READ ? self.read(access, pieces) : self.write(access, pieces);
   }
 
-  static ssize_t of_pieces(Endpoint& self, const iovec* pieces, void** /*descriptors*/, std::size_t count,
+  static ssize_t of_pieces(Endpoint& self, const iovec* pieces, void** descriptors, std::size_t count,
                            fi_addr_t peer, std::uint64_t address, std::uint64_t key, void* context) {
-    return post(self, {peer, address, key, self.sends().defaults(), context}, {pieces, count});
+    return post(
+        self,
+        {peer, address, key, self.sends().defaults() | flags_of(self.caps(), descriptors, count), context},
+        {pieces, count});
   }
 
-  static ssize_t of_bytes(Endpoint& self, const void* bytes, std::size_t size, void* /*descriptor*/,
+  static ssize_t of_bytes(Endpoint& self, const void* bytes, std::size_t size, void* descriptor,
                           fi_addr_t peer, std::uint64_t address, std::uint64_t key, void* context) {
     const iovec piece = piece_of(bytes, size);
-    return of_pieces(self, &piece, nullptr, 1, peer, address, key, context);
+    return post(self, {peer, address, key, self.sends().defaults() | flags_of(descriptor), context},
+                {&piece, 1});
   }
 
   static ssize_t described(Endpoint& self, const fi_msg_rma* message, std::uint64_t flags) {
@@ -28,6 +32,7 @@ struct Forms {
     if (message->rma_iov_count != 1) return -FI_EINVAL;
     const fi_rma_iov& remote = *message->rma_iov;
     if (ConstBuffer::from_pieces(pieces).size() > remote.len) return -FI_EINVAL;
+    flags |= flags_of(self.caps(), message->desc, message->iov_count);
     if (Way == FI_READ) flags &= ~FI_REMOTE_CQ_DATA;
     return post(self,
                 {message->addr, remote.addr, remote.key, self.sends().with_completion(flags),
@@ -38,12 +43,13 @@ struct Forms {
 using Reads = Forms<FI_READ>;
 using Writes = Forms<FI_WRITE>;
 
-ssize_t write_data(Endpoint& self, const void* bytes, std::size_t size, void* /*descriptor*/,
-                   std::uint64_t data, fi_addr_t peer, std::uint64_t address, std::uint64_t key,
-                   void* context) {
+ssize_t write_data(Endpoint& self, const void* bytes, std::size_t size, void* descriptor, std::uint64_t data,
+                   fi_addr_t peer, std::uint64_t address, std::uint64_t key, void* context) {
   const iovec piece = piece_of(bytes, size);
-  return Writes::post(self, {peer, address, key, self.sends().defaults() | FI_REMOTE_CQ_DATA, context, data},
-                      {&piece, 1});
+  return Writes::post(
+      self,
+      {peer, address, key, self.sends().defaults() | FI_REMOTE_CQ_DATA | flags_of(descriptor), context, data},
+      {&piece, 1});
 }
 
 ssize_t inject(Endpoint& self, const void* bytes, std::size_t size, fi_addr_t peer, std::uint64_t address,

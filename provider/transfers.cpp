@@ -32,7 +32,7 @@ Filter filter_of(const Transfer& transfer) {
 }
 
 [[gnu::always_inline]] inline Buffer prepare_receive(Operation& operation, const Transfer& transfer) {
-  const Buffer buffer = operation.keep(transfer.pieces);
+  const Buffer buffer = operation.keep(transfer.pieces, memory_kind(transfer.flags));
   operation.context = transfer.context;
   operation.flags = FI_RECV | (transfer.flags & (message_caps | FI_COMPLETION));
   operation.buffer = buffer.data();
@@ -49,7 +49,7 @@ Filter filter_of(const Transfer& transfer) {
   const Peer peer = peers_->at(transfer.peer);
   if (peer == any_peer || transfer.pieces.size() > iov_limit) [[unlikely]]
     return -FI_EINVAL;
-  const auto message = ConstBuffer::from_pieces(transfer.pieces);
+  const auto message = ConstBuffer::from_pieces(transfer.pieces, memory_kind(transfer.flags));
   if (message.size() > sluice::Endpoint::try_send_limit ||
       (transfer.flags & (remote_completion_flags | FI_FENCE)) != 0 ||
       endpoint_.try_send(peer, Tag{transfer.tag}, message, options_of(transfer)) != Errc::ok) {
@@ -63,14 +63,15 @@ Filter filter_of(const Transfer& transfer) {
 }
 
 [[gnu::noinline]] ssize_t Endpoint::post_send(const Transfer& transfer, Peer peer) {
-  auto message = ConstBuffer::from_pieces(transfer.pieces);
+  auto message = ConstBuffer::from_pieces(transfer.pieces, memory_kind(transfer.flags));
   const bool injected = (transfer.flags & FI_INJECT) != 0;
   if (injected && message.size() > sluice::Endpoint::try_send_limit) return -FI_EMSGSIZE;
   if ((transfer.flags & FI_FENCE) != 0 && (caps_ & FI_FENCE) == 0) return -FI_EBADFLAGS;
   if ((transfer.flags & FI_FENCE) != 0 && must_wait_for_fence(peer)) return -FI_EAGAIN;
   Operation* operation = operations_.acquire();
   if (operation == nullptr) return -FI_EAGAIN;
-  message = injected ? operation->keep_bytes(message) : ConstBuffer(operation->keep(transfer.pieces));
+  message = injected ? operation->keep_bytes(message)
+                     : ConstBuffer(operation->keep(transfer.pieces, memory_kind(transfer.flags)));
   SendOptions options = options_of(transfer);
   options.synchronous = (transfer.flags & FI_MATCH_COMPLETE) != 0;
   options.delivered = (transfer.flags & delivery_flags) != 0;
@@ -183,21 +184,30 @@ namespace {
 
 template <std::uint64_t Kind, class... Tags>
 struct Forms {
-  static ssize_t send(Endpoint& self, const void* bytes, std::size_t size, void* /*descriptor*/,
-                      fi_addr_t peer, Tags... tag, void* context) {
+  static ssize_t send(Endpoint& self, const void* bytes, std::size_t size, void* descriptor, fi_addr_t peer,
+                      Tags... tag, void* context) {
     const iovec piece = piece_of(bytes, size);
-    return self.send({{&piece, 1}, peer, Kind | self.sends().defaults(), context, tag...});
+    return self.send(
+        {{&piece, 1}, peer, Kind | self.sends().defaults() | flags_of(descriptor), context, tag...});
   }
 
-  static ssize_t send_pieces(Endpoint& self, const iovec* pieces, void** /*descriptors*/, std::size_t count,
+  static ssize_t send_pieces(Endpoint& self, const iovec* pieces, void** descriptors, std::size_t count,
                              fi_addr_t peer, Tags... tag, void* context) {
-    return self.send({{pieces, count}, peer, Kind | self.sends().defaults(), context, tag...});
+    return self.send({{pieces, count},
+                      peer,
+                      Kind | self.sends().defaults() | flags_of(self.caps(), descriptors, count),
+                      context,
+                      tag...});
   }
 
-  static ssize_t send_data(Endpoint& self, const void* bytes, std::size_t size, void* /*descriptor*/,
+  static ssize_t send_data(Endpoint& self, const void* bytes, std::size_t size, void* descriptor,
                            std::uint64_t data, fi_addr_t peer, Tags... tag, void* context) {
     const iovec piece = piece_of(bytes, size);
-    Transfer transfer{{&piece, 1}, peer, Kind | FI_REMOTE_CQ_DATA | self.sends().defaults(), context, tag...};
+    Transfer transfer{{&piece, 1},
+                      peer,
+                      Kind | FI_REMOTE_CQ_DATA | self.sends().defaults() | flags_of(descriptor),
+                      context,
+                      tag...};
     transfer.data = data;
     return self.send(transfer);
   }
@@ -215,36 +225,44 @@ struct Forms {
     return self.inject(transfer);
   }
 
-  static ssize_t receive(Endpoint& self, void* bytes, std::size_t size, void* /*descriptor*/, fi_addr_t peer,
+  static ssize_t receive(Endpoint& self, void* bytes, std::size_t size, void* descriptor, fi_addr_t peer,
                          Tags... tag, Tags... ignore, void* context) {
     const iovec piece{bytes, size};
-    return self.receive({{&piece, 1}, peer, Kind | self.receives().defaults(), context, tag..., ignore...});
+    return self.receive({{&piece, 1},
+                         peer,
+                         Kind | self.receives().defaults() | flags_of(descriptor),
+                         context,
+                         tag...,
+                         ignore...});
   }
 
-  static ssize_t receive_pieces(Endpoint& self, const iovec* pieces, void** /*descriptors*/,
-                                std::size_t count, fi_addr_t peer, Tags... tag, Tags... ignore,
-                                void* context) {
-    return self.receive(
-        {{pieces, count}, peer, Kind | self.receives().defaults(), context, tag..., ignore...});
+  static ssize_t receive_pieces(Endpoint& self, const iovec* pieces, void** descriptors, std::size_t count,
+                                fi_addr_t peer, Tags... tag, Tags... ignore, void* context) {
+    return self.receive({{pieces, count},
+                         peer,
+                         Kind | self.receives().defaults() | flags_of(self.caps(), descriptors, count),
+                         context,
+                         tag...,
+                         ignore...});
   }
 };
 using Untagged = Forms<FI_MSG>;
 using Tagged = Forms<FI_TAGGED, std::uint64_t>;
 
-Transfer transfer_of(const fi_msg& message, std::uint64_t flags) {
+Transfer transfer_of(const Endpoint& self, const fi_msg& message, std::uint64_t flags) {
   return {{message.msg_iov, message.iov_count},
           message.addr,
-          (flags & ~message_caps) | FI_MSG,
+          (flags & ~message_caps) | FI_MSG | flags_of(self.caps(), message.desc, message.iov_count),
           message.context,
           0,
           0,
           message.data};
 }
 
-Transfer transfer_of(const fi_msg_tagged& message, std::uint64_t flags) {
+Transfer transfer_of(const Endpoint& self, const fi_msg_tagged& message, std::uint64_t flags) {
   return {{message.msg_iov, message.iov_count},
           message.addr,
-          (flags & ~message_caps) | FI_TAGGED,
+          (flags & ~message_caps) | FI_TAGGED | flags_of(self.caps(), message.desc, message.iov_count),
           message.context,
           message.tag,
           message.ignore,
@@ -254,17 +272,17 @@ Transfer transfer_of(const fi_msg_tagged& message, std::uint64_t flags) {
 template <class Description>
 ssize_t send_described(Endpoint& self, const Description* message, std::uint64_t flags) {
   if ((flags & ~(send_flags | message_caps)) != 0) return -FI_EBADFLAGS;
-  return self.send(transfer_of(*message, self.sends().with_completion(flags)));
+  return self.send(transfer_of(self, *message, self.sends().with_completion(flags)));
 }
 
 ssize_t receive_untagged(Endpoint& self, const fi_msg* message, std::uint64_t flags) {
   if ((flags & ~untagged_receive_flags) != 0) return -FI_EBADFLAGS;
-  return self.receive(transfer_of(*message, self.receives().with_completion(flags)));
+  return self.receive(transfer_of(self, *message, self.receives().with_completion(flags)));
 }
 
 ssize_t receive_tagged(Endpoint& self, const fi_msg_tagged* message, std::uint64_t flags) {
   if ((flags & ~tagged_receive_flags) != 0) return -FI_EBADFLAGS;
-  const Transfer transfer = transfer_of(*message, self.receives().with_completion(flags));
+  const Transfer transfer = transfer_of(self, *message, self.receives().with_completion(flags));
   if ((flags & FI_PEEK) != 0) return self.peek(transfer);
   if ((flags & FI_CLAIM) != 0) return self.receive_claimed(transfer);
   return (flags & FI_DISCARD) != 0 ? -FI_EBADFLAGS : self.receive(transfer);

@@ -28,7 +28,7 @@ Errc Cutter::start(const Step& whole, const Target& target, Stride local) {
 
 Errc Cutter::gather(Stride local) {
   const ConstBuffer whole = rest_.verb == Verb::put ? rest_.source : rest_.result;
-  if (is_atomic(rest_.verb) || !whole.contiguous() || local.block == 0 || local.step < local.block ||
+  if (is_atomic(rest_.verb) || whole.in_pieces() || local.block == 0 || local.step < local.block ||
       whole.size() < local.block) {
     return Errc::invalid_argument;
   }
@@ -42,7 +42,7 @@ Errc Cutter::gather(Stride local) {
   auto* const first = const_cast<std::byte*>(whole.data());
   for (std::size_t index = 0; index < count; ++index)
     blocks_.push_back({first + index * local.step, local.block});
-  rest_.result = Buffer::from_pieces(blocks_);
+  rest_.result = Buffer::from_pieces(blocks_, whole.kind());
   rest_.source = rest_.result;
   rest_.size = rest_.result.size();
   return Errc::ok;

@@ -36,10 +36,12 @@ inline Step update_step(const Update& update) {
           .result = update.result};
 }
 
-// Whether an operation's op, type and buffers agree.
+// Whether an operation's op, type and buffers agree. Atomics are for host memory.
 inline bool well_formed(const Step& whole) {
   return !is_atomic(whole.verb) ||
-         (supported(whole.op, whole.type) && (whole.size & (size_of(whole.type) - 1)) == 0 &&
+         ((raw(whole.source.kind()) | raw(whole.compare.kind()) | raw(whole.result.kind())) ==
+              raw(MemoryKind::host) &&
+          supported(whole.op, whole.type) && (whole.size & (size_of(whole.type) - 1)) == 0 &&
           (!whole.has_compare() || whole.compare.size() == whole.size) &&
           (!fetches(whole.verb) || whole.result.size() == whole.size));
 }

@@ -1,6 +1,7 @@
 #include "rma/executor.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 namespace sluice::rma {
 namespace {
@@ -82,6 +83,29 @@ Errc Executor::serve(ChannelId channel, RecordHeader header, Bytes body) {
   return overflowed_ ? Errc::limit_exceeded : Errc::ok;
 }
 
+[[gnu::always_inline]] inline bool Executor::carry_out(ChannelId channel, Serial serial,
+                                                       const Exposure& region, Step& step) {
+  if (!fetches(step.verb)) {
+    if (!perform(region, step)) return false;
+    applied(channel, serial);
+    return true;
+  }
+  // A copy from a device may fail, so it is made before there is an answer to leave half written.
+  const bool fetched = region.kind != MemoryKind::host;
+  if (fetched) [[unlikely]] {
+    fetched_.resize(step.size);
+    step.result = fetched_;
+    if (!perform(region, step)) return false;
+  }
+  const std::size_t size = record_size<Serial> + step.size;
+  answer(channel, size, [&](std::byte* room) {
+    room = store(room, RecordHeader{raw(RecordKind::result), {}, static_cast<std::uint16_t>(size)});
+    step.result = {store(room, serial), step.size};
+    std::ignore = fetched ? copy(step.result, ConstBuffer(fetched_), step.size) : perform(region, step);
+  });
+  return true;
+}
+
 [[gnu::always_inline]] inline Errc Executor::serve_step(ChannelId channel, RecordHeader header, Bytes body) {
   record::Request request;
   Shape shape;
@@ -109,23 +133,11 @@ Errc Executor::serve(ChannelId channel, RecordHeader header, Bytes body) {
   const auto found = regions_.find(step.key);
   const Errc error = found == regions_.end() ? Errc::wrong_key : check(found->second, step);
   if (error != Errc::ok) [[unlikely]] {
-    if ((raw(header.lane) & record::flag::notifies) != 0) visitors_[channel].drops_notice = true;
-    answer(channel, record::Refused{serial, error});
-    return Errc::ok;
+    return refuse(channel, header, serial, error);
   }
   const Exposure& region = found->second;
   if (in_bulk) return begin_job(channel, serial, region, step, bulk.sink);
-  if (fetches(step.verb)) {
-    const std::size_t size = record_size<Serial> + step.size;
-    answer(channel, size, [&](std::byte* room) {
-      room = store(room, RecordHeader{raw(RecordKind::result), {}, static_cast<std::uint16_t>(size)});
-      step.result = {store(room, serial), step.size};
-      perform(region, step);
-    });
-  } else {
-    perform(region, step);
-    applied(channel, serial);
-  }
+  if (!carry_out(channel, serial, region, step)) return refuse(channel, header, serial, Errc::device_failure);
   if (region.tally != nullptr && step.last) [[unlikely]] {
     count(channel, serial, step.key, fetches(step.verb) ? 1 : 0, fetches(step.verb) ? 0 : 1);
   }
@@ -141,15 +153,22 @@ Errc Executor::serve_puts(ChannelId channel, Bytes body) {
     if (!take(body, put) || put.size > body.size()) return Errc::protocol_violation;
     const Step step{.offset = request.offset + put.distance, .size = put.size, .source = body};
     body = body.subspan(put.size);
-    const Errc error = found == regions_.end() ? Errc::wrong_key : check(found->second, step);
+    Errc error = found == regions_.end() ? Errc::wrong_key : check(found->second, step);
+    if (error == Errc::ok && !perform(found->second, step)) error = Errc::device_failure;
     if (error != Errc::ok) [[unlikely]] {
       answer(channel, record::Refused{serial, error});
       continue;
     }
-    perform(found->second, step);
     applied(channel, serial);
     if (found->second.tally != nullptr) count(channel, serial, request.key, 0, 1);
   }
+  return Errc::ok;
+}
+
+// The channel carries on.
+[[gnu::noinline]] Errc Executor::refuse(ChannelId channel, RecordHeader request, Serial serial, Errc error) {
+  if ((raw(request.lane) & record::flag::notifies) != 0) visitors_[channel].drops_notice = true;
+  answer(channel, record::Refused{serial, error});
   return Errc::ok;
 }
 
@@ -161,8 +180,8 @@ Errc Executor::begin_job(ChannelId channel, Serial serial, const Exposure& regio
   jobs.push_back(id);
   job.last = step.last;
   if (step.verb == Verb::get) {
-    const Bytes bytes(start_of(region, step), step.size);
-    job.handles.push_back(raw(carrier_.push(channel, sink, 0, bytes, Cookie{executor_cookie})));
+    const ConstBuffer bytes(start_of(region, step), step.size, region.kind);
+    job.handles.push_back(raw(bulk_.push(channel, sink, 0, bytes, Cookie{raw(id) | executor_cookie})));
   } else {
     job.unasked = step.size;
     if (!invite(id)) stall(channel);
@@ -174,8 +193,8 @@ bool Executor::invite(JobId id) {
   Job& job = jobs_[id];
   const Exposure& region = regions_.at(job.key);
   while (job.unasked != 0 && job.open_sinks < max_open_sinks) {
-    const Buffer rest(address_of(region, job.offset), job.unasked);
-    const Sink sink = carrier_.open_sink(job.channel, rest, Cookie{raw(id) | executor_cookie});
+    const Buffer rest(address_of(region, job.offset), job.unasked, region.kind);
+    const Sink sink = bulk_.open_sink(job.channel, rest, Cookie{raw(id) | executor_cookie});
     if (sink.size == 0) break;
     job.handles.push_back(raw(sink.id));
     ++job.open_sinks;
@@ -199,9 +218,14 @@ void Executor::filled(Cookie sink) {
   }
 }
 
+void Executor::failed(Cookie sink_or_push) {
+  const JobId id{raw(sink_or_push) & ~executor_cookie};
+  if (jobs_.find(id) != nullptr) end_job(id, Errc::device_failure);
+}
+
 void Executor::stop(const Job& job) {
   for (const std::uint64_t handle : job.handles) {
-    job.verb == Verb::get ? carrier_.cancel_push(PushId{handle}) : carrier_.close_sink(SinkId{handle});
+    job.verb == Verb::get ? bulk_.cancel_push(PushId{handle}) : bulk_.close_sink(SinkId{handle});
   }
 }
 

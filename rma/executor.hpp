@@ -21,7 +21,9 @@ struct ExecutorImage;
 // Its state is plain data that names memory by key and offset.
 class Executor {
  public:
-  Executor(const Regions& regions, Carrier& carrier) : regions_(regions), carrier_(carrier) {}
+  Executor(const Regions& regions, Carrier& carrier) : Executor(regions, carrier, carrier) {}
+  Executor(const Regions& regions, Carrier& carrier, BulkCarrier& bulk)
+      : regions_(regions), carrier_(carrier), bulk_(bulk) {}
 
   // Whether a request concerns a region, a transfer or a refusal of this executor's. A daemon leaves the
   // rest to its client.
@@ -34,6 +36,7 @@ class Executor {
   }
 
   void filled(Cookie sink);
+  void failed(Cookie sink_or_push);  // in a region on a device
   // The region is about to go. Fails the transfers that use it.
   void withdraw(Key key);
   // The channel has ended, or is about to be closed.
@@ -78,6 +81,9 @@ class Executor {
 
   Errc serve_step(ChannelId channel, RecordHeader header, Bytes body);
   Errc serve_puts(ChannelId channel, Bytes body);
+  // Performs a step that is not in bulk, and answers. False, with no answer, if a device failed.
+  bool carry_out(ChannelId channel, Serial serial, const Exposure& region, Step& step);
+  Errc refuse(ChannelId channel, RecordHeader request, Serial serial, Errc error);
   Errc begin_job(ChannelId channel, Serial serial, const Exposure& region, const Step& step, SinkId sink);
   // Opens what sinks it can. False if it has none, and must be tried again.
   bool invite(JobId id);
@@ -99,13 +105,15 @@ class Executor {
 
   const Regions& regions_;
   Carrier& carrier_;
+  BulkCarrier& bulk_;
   ChannelId run_channel_{};
   record::Applied run_;
   SlotTable<JobId, Job> jobs_;
   absl::flat_hash_map<ChannelId, Visitor> visitors_;
   std::vector<ChannelId> stalled_;
-  std::size_t unsent_ = 0;   // bytes of answers
-  bool overflowed_ = false;  // the channel being served has not read its answers
+  std::size_t unsent_ = 0;          // bytes of answers
+  std::vector<std::byte> fetched_;  // from a device, for one answer
+  bool overflowed_ = false;         // the channel being served has not read its answers
   bool news_ = false;
 };
 

@@ -67,8 +67,8 @@ std::size_t head_size(const Step& step) {
     room = carrier.reserve(track.terms.channel, record_size<record::Notice>);
     if (room == nullptr) error = Errc::would_block;
   }
-  if (error == Errc::ok) perform(region, step);
-  if (room != nullptr) {
+  if (error == Errc::ok && !perform(region, step)) error = Errc::device_failure;
+  if (room != nullptr && error == Errc::ok) {
     write_notice(track, room, *notice);
     carrier.commit(track.terms.channel, record_size<record::Notice>);
   }
@@ -127,6 +127,13 @@ std::size_t head_size(const Step& step) {
   return &add_pending(track, step);
 }
 
+const Step* Origin::fetch_source(const Step& step) {
+  fetched_source_.resize(step.size);
+  fetched_ = step;
+  fetched_.source = fetched_source_;
+  return copy(Buffer(fetched_source_), step.source, step.size) ? &fetched_ : nullptr;
+}
+
 Pending* Origin::request_bulk(Track& track, Cutter& cutter) {
   if (track.pending.size() == window::requests || track.bulk == window::bulk || !track.control.empty())
     return nullptr;
@@ -139,7 +146,8 @@ Pending* Origin::request_bulk(Track& track, Cutter& cutter) {
   Cookie fetch{};
   if (gets) {
     fetch = fetches_.emplace(&track, serial).id;
-    sink = carrier.open_sink(channel, {step->result.data(), step->size}, Cookie{raw(fetch) | origin_cookie});
+    sink = track.terms.bulk->open_sink(channel, step->result.first_run(step->size),
+                                       Cookie{raw(fetch) | origin_cookie});
     if (sink.size == 0) {
       fetches_.erase(fetch);
       starved_ = true;
@@ -161,7 +169,7 @@ Pending* Origin::request_bulk(Track& track, Cutter& cutter) {
   pending.bulk = true;
   pending.fetch = fetch;
   // NOLINTNEXTLINE(*-const-cast): a put's bytes are only read
-  if (!gets) pending.local = {const_cast<std::byte*>(step->source.data()), step->size};
+  if (!gets) pending.local = {const_cast<std::byte*>(step->source.data()), step->size, step->source.kind()};
   return &pending;
 }
 
@@ -179,18 +187,23 @@ Errc Origin::begin_at_once(Track& track, const Step& step, Owner owner, const Ac
     error = perform_directly(track, *region, step, notice);
     if (error == Errc::would_block) return error;
   } else {
+    const Step* const sent = step.source.on_device() ? fetch_source(step) : &step;
+    if (sent == nullptr) return Errc::device_failure;
     const bool quiet = owner.kind == Owner::Kind::nobody || (options.local && !fetches(step.verb));
     // One that has completed must be in the channel, where it outlasts this endpoint.
     const bool batched = step.verb == Verb::put && step.size <= PutBatch::largest_put && !quiet &&
                          notice == nullptr && track.pending.size() >= busy_requests;
-    Pending* const pending = batched ? join_batch(track, step) : request(track, step, notice, options.more);
+    Pending* const pending = batched ? join_batch(track, *sent) : request(track, *sent, notice, options.more);
     if (pending == nullptr) return Errc::would_block;
     pending->role = quiet ? Pending::Role::quiet : Pending::Role::posted;
     pending->word = owner.word;
     if (!quiet) return Errc::ok;
   }
   if (owner.kind == Owner::Kind::nobody) return error;
-  listener_.ended(owner, kind_of(step.verb)) = {.error = error, .peer = track.terms.peer, .size = step.size};
+  listener_.ended(owner, kind_of(step.verb)) = {.error = error,
+                                                .may_have_taken_effect = error == Errc::device_failure,
+                                                .peer = track.terms.peer,
+                                                .size = step.size};
   return Errc::ok;
 }
 
@@ -257,7 +270,7 @@ bool Origin::issue_step(Track& track, AccessId id, Access& access, std::size_t& 
     const Errc error = perform_directly(track, *region, step, nullptr);
     if (error == Errc::would_block) return false;
     access.error = error;
-    access.affecting |= error == Errc::ok;
+    access.affecting |= error == Errc::ok || error == Errc::device_failure;
     copied += step.size + cache_line;
   } else if (cutter.run() > track.terms.inline_bytes) {
     const Serial serial = track.pending.tail();
@@ -272,6 +285,11 @@ bool Origin::issue_step(Track& track, AccessId id, Access& access, std::size_t& 
     const Step* step = &cutter.peek(limit);
     if (step->shape != nullptr && step->size > limit - shape_allowance)
       step = &cutter.peek(limit - shape_allowance);
+    if (step->source.on_device()) step = fetch_source(*step);
+    if (step == nullptr) {
+      access.error = Errc::device_failure;
+      return true;
+    }
     // The notice of a single step need not wait for the answer, if no earlier notice does.
     const bool notifies =
         access.notice && step->last && !cutter.started() && track.notices.front() == id && may_notify(track);

@@ -42,7 +42,8 @@ class Origin {
 
   // False if the peer broke the protocol.
   bool answered(Track& track, RecordHeader header, Bytes body);
-  void filled(Cookie sink);
+  void filled(Cookie sink, Errc error = Errc::ok);
+  void push_failed(Track& track, Cookie push);
 
   // Gives the tracks that waited their turn. Returns the work done.
   std::size_t advance() { return busy_.empty() ? 0 : advance_all(); }
@@ -65,7 +66,9 @@ class Origin {
   // In origin.cpp: issuing.
   static const Exposure* enter(Track& track, Key key);
   static Errc perform_directly(Track& track, const Exposure& region, const Step& step, const Notice* notice);
-  // Null if there is no room for it now.
+  // The same put, from a copy on the host that lasts until the next call. Null if the device failed.
+  const Step* fetch_source(const Step& step);
+  // Null if there is no room for it now. The step's source is on the host.
   Pending* request(Track& track, const Step& step, const Notice* notice, bool more);
   Pending* join_batch(Track& track, const Step& step);
   Pending* request_bulk(Track& track, Cutter& cutter);
@@ -98,6 +101,8 @@ class Origin {
   List<Track, Unflushed> unflushed_;
   absl::flat_hash_map<Peer, Errc> losses_;
   bool starved_ = false;
+  Step fetched_;
+  std::vector<std::byte> fetched_source_;
 };
 
 }  // namespace sluice::rma

@@ -34,7 +34,7 @@ bool Origin::answered(Track& track, RecordHeader header, Bytes body) {
   if (pending.bulk) [[unlikely]] {
     --track.bulk;
     if (pending.verb == Verb::get) {
-      track.terms.carrier->close_sink(fetches_[pending.fetch].sink);
+      track.terms.bulk->close_sink(fetches_[pending.fetch].sink);
       fetches_.erase(pending.fetch);
       release(track, serial);
     }
@@ -71,7 +71,11 @@ bool Origin::on(Track& track, const record::Applied& applied) {
 bool Origin::on(Track& track, const record::Refused& refused) {
   // A bulk get may have been filled first.
   if (Pending* const pending = track.pending.find(refused.serial)) {
+    const AccessId id{pending->role == Pending::Role::part ? pending->word : 0};
     resolve(track, refused.serial, *pending, untrusted_cause(refused.error));
+    // Pushes to the sinks that this closed may never end, and hold the fragments that later steps need.
+    if (refused.error == Errc::device_failure && accesses_.find(id) != nullptr)
+      abort(&track, id, Errc::device_failure);
   }
   return true;
 }
@@ -81,8 +85,9 @@ bool Origin::on(Track& track, const record::Invite& invite) {
   if (pending == nullptr || !pending->bulk || pending->verb != Verb::put) return false;
   if (invite.size == 0 || invite.size > pending->local.size()) return false;
   if (Access* const access = accesses_.find(AccessId{pending->word})) {
-    const ConstBuffer bytes(pending->local.data(), invite.size);
-    access->pushes.push_back(track.terms.carrier->push(track.terms.channel, invite.sink, 0, bytes, Cookie{}));
+    const ConstBuffer bytes = pending->local.first_run(invite.size);
+    access->pushes.push_back(track.terms.bulk->push(track.terms.channel, invite.sink, 0, bytes,
+                                                    Cookie{pending->word | origin_cookie}));
   }
   pending->local.remove_prefix(invite.size);
   return true;
@@ -93,18 +98,18 @@ bool Origin::on_result(Track& track, Bytes body) {
   Pending* const pending = take(body, serial) ? track.pending.find(serial) : nullptr;
   if (pending == nullptr || pending->bulk || !fetches(pending->verb) || body.size() != pending->size)
     return false;
-  if (pending->role == Pending::Role::posted || accesses_.find(AccessId{pending->word}) != nullptr) {
-    copy(pending->local, body, body.size());
-  }
-  resolve(track, serial, *pending, Errc::ok);
+  const bool wanted =
+      pending->role == Pending::Role::posted || accesses_.find(AccessId{pending->word}) != nullptr;
+  resolve(track, serial, *pending,
+          !wanted || copy(pending->local, body, body.size()) ? Errc::ok : Errc::device_failure);
   return true;
 }
 
-void Origin::filled(Cookie sink) {
+void Origin::filled(Cookie sink, Errc error) {
   const Fetch* const found = fetches_.find(Cookie{raw(sink) & ~origin_cookie});
   if (found == nullptr) return;
   const Fetch fetch = *found;
-  resolve(*fetch.track, fetch.serial, *fetch.track->pending.find(fetch.serial), Errc::ok);
+  resolve(*fetch.track, fetch.serial, *fetch.track->pending.find(fetch.serial), error);
   finish_flushes(*fetch.track);
 }
 
@@ -128,6 +133,11 @@ void Origin::blame(Access& flush, const Track& track, Errc error) {
   flush.peer = track.terms.peer;
 }
 
+void Origin::push_failed(Track& track, Cookie push) {
+  const AccessId id{raw(push) & ~origin_cookie};
+  if (accesses_.find(id) != nullptr) abort(&track, id, Errc::device_failure);
+}
+
 void Origin::release(Track& track, Serial serial) {
   store_record(track.control.append(record_size<record::Release>), record::Release{serial});
   if (track.terms.channel != ChannelId{}) track.control.send(*track.terms.carrier, track.terms.channel);
@@ -140,7 +150,7 @@ void Origin::review(Track* track, AccessId id, Access& access) {
 }
 
 void Origin::finish(Track* track, AccessId id, Access& access) {
-  for (const PushId push : access.pushes) track->terms.carrier->cancel_push(push);
+  for (const PushId push : access.pushes) track->terms.bulk->cancel_push(push);
   const bool failed = access.error != Errc::ok;
   // A later step finds no key where the region has closed under it.
   const bool cut_short =

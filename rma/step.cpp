@@ -27,16 +27,25 @@ void move_bytes(std::byte* to, const std::byte* from, std::size_t size) {
   }
 }
 
-// Takes the next `size` bytes of the step's buffers, for contiguous bytes of the region.
-void perform_run(std::byte* at, std::size_t size, Step& step) {
-  if (is_atomic(step.verb)) return update(at, size, step);
-  if (step.verb == Verb::put) {
-    step.source.contiguous() ? move_bytes(at, step.source.data(), size) : copy({at, size}, step.source, size);
-    step.source.remove_prefix(size);
+bool transfer(const Buffer& to, const ConstBuffer& from, std::size_t size) {
+  if (!to.contiguous() || !from.contiguous()) return copy_pieces(to, from, size);
+  move_bytes(to.data(), from.data(), size);
+  return true;
+}
+
+// Takes the next bytes of the step's buffers, for a run of the region.
+bool perform_run(const Buffer& run, Step& step) {
+  bool moved = true;
+  if (is_atomic(step.verb)) {
+    update(run.data(), run.size(), step);
+  } else if (step.verb == Verb::put) {
+    moved = transfer(run, step.source, run.size());
+    step.source.remove_prefix(run.size());
   } else {
-    step.result.contiguous() ? move_bytes(step.result.data(), at, size) : copy(step.result, {at, size}, size);
-    step.result.remove_prefix(size);
+    moved = transfer(step.result, run, run.size());
+    step.result.remove_prefix(run.size());
   }
+  return moved;
 }
 
 }  // namespace
@@ -56,13 +65,15 @@ Errc check_shape(const Exposure& region, const Step& step) {
   return inside ? Errc::ok : Errc::out_of_range;
 }
 
-void perform_any(std::byte* at, const Step& step) {
+bool perform_any(const Exposure& region, const Step& step) {
+  std::byte* const at = start_of(region, step);
   Step rest = step;
-  if (!step.strided()) return perform_run(at, step.size, rest);
+  if (!step.strided()) return perform_run({at, step.size, region.kind}, rest);
   const Shape shape = *step.shape;
   for (std::uint64_t index = 0; index < step.size / shape.block; ++index) {
-    perform_run(at + index * shape.step, shape.block, rest);
+    if (!perform_run({at + index * shape.step, shape.block, region.kind}, rest)) return false;
   }
+  return true;
 }
 
 }  // namespace sluice::rma

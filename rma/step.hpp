@@ -72,17 +72,16 @@ inline Errc check(const Exposure& region, const Step& step) {
   return is_atomic(step.verb) && (address & (size_of(step.type) - 1)) != 0 ? Errc::misaligned : Errc::ok;
 }
 
-void perform_any(std::byte* at, const Step& step);
+bool perform_any(const Exposure& region, const Step& step);
 
-// The step has passed `check`.
-inline void perform(const Exposure& region, const Step& step) {
-  std::byte* const at = start_of(region, step);
+// The step has passed `check`. It can fail only on a device's memory.
+[[nodiscard]] inline bool perform(const Exposure& region, const Step& step) {
   if (step.verb == Verb::put && step.size == sizeof(std::uint64_t) && step.shape == nullptr &&
-      step.source.contiguous()) {
-    store(at, load<std::uint64_t>(step.source.data()));
-  } else {
-    perform_any(at, step);
+      step.source.contiguous() && region.kind == MemoryKind::host) {
+    store(start_of(region, step), load<std::uint64_t>(step.source.data()));
+    return true;
   }
+  return perform_any(region, step);
 }
 
 }  // namespace sluice::rma

@@ -82,6 +82,7 @@ struct Track : Busy, Unflushed {
   struct Terms {
     Peer peer{};
     Carrier* carrier = nullptr;
+    BulkCarrier* bulk = nullptr;
     ChannelId channel{};
     std::size_t inline_bytes = 0;        // larger runs go in bulk
     std::uint64_t* allowance = nullptr;  // of messages, which notices draw on

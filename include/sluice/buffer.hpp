@@ -3,12 +3,20 @@
 
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <iterator>
 #include <span>
 #include <type_traits>
 
+#include "sluice/export.hpp"
+#include "sluice/status.hpp"
+
 namespace sluice {
+
+// Where a buffer lies. The caller says so; nothing is detected. docs/gpu.md is the guide.
+enum class MemoryKind : std::uint8_t { host, cuda };
 
 template <class Byte>
 class BasicBuffer;
@@ -29,7 +37,8 @@ class BasicBuffer {
 
  public:
   constexpr BasicBuffer() = default;
-  constexpr BasicBuffer(Void* data, std::size_t size) : data_(static_cast<Byte*>(data)), size_(size) {}
+  constexpr BasicBuffer(Void* data, std::size_t size, MemoryKind kind = MemoryKind::host)
+      : data_(static_cast<Byte*>(data)), size_(size), layout_(static_cast<std::uintptr_t>(kind)) {}
 
   // Any contiguous range of plain values: an array, vector, string or span.
   template <class Range>
@@ -42,40 +51,49 @@ class BasicBuffer {
   template <class Other>
   requires(std::is_const_v<Byte> && !std::is_const_v<Other>)
       BasicBuffer(const BasicBuffer<Other>& other)  // NOLINT(*-explicit-*)
-      : data_(other.data_), size_(other.size_), pieces_(other.pieces_) {}
+      : data_(other.data_), size_(other.size_), layout_(other.layout_) {}
 
   // The list, like the memory it names, must stay as it is until the operation completes.
-  static BasicBuffer from_pieces(std::span<const iovec> pieces) {
-    if (pieces.size() == 1) return {pieces[0].iov_base, pieces[0].iov_len};
-    BasicBuffer buffer;
+  static BasicBuffer from_pieces(std::span<const iovec> pieces, MemoryKind kind = MemoryKind::host) {
+    if (pieces.size() == 1) return {pieces[0].iov_base, pieces[0].iov_len, kind};
+    BasicBuffer buffer(nullptr, 0, kind);
     for (const iovec& piece : pieces) buffer.size_ += piece.iov_len;
     if (buffer.size_ != 0) buffer.seek(pieces.data(), 0);
     return buffer;
   }
 
   [[nodiscard]] std::size_t size() const { return size_; }
-  [[nodiscard]] bool contiguous() const { return pieces_ == nullptr; }
+  [[nodiscard]] MemoryKind kind() const { return static_cast<MemoryKind>(layout_ & kind_mask); }
+  [[nodiscard]] bool on_device() const { return kind() != MemoryKind::host; }
+  [[nodiscard]] bool in_pieces() const { return pieces() != nullptr; }
+  // One piece of host memory, which loads and stores reach through `data`.
+  [[nodiscard]] bool contiguous() const { return layout_ == 0; }
 
-  // The first byte of a contiguous buffer.
+  // The first byte.
   [[nodiscard]] Byte* data() const { return data_; }
 
   // The longest contiguous run that starts at `offset`, which must lie inside the buffer.
   [[nodiscard]] std::span<Byte> run_at(std::size_t offset) const {
-    if (contiguous()) return {data_ + offset, size_ - offset};
+    if (!in_pieces()) return {data_ + offset, size_ - offset};
     BasicBuffer rest = *this;
     rest.remove_prefix(offset);
-    return {rest.data_, rest.pieces_->iov_len - rest.into_piece()};
+    return {rest.data_, rest.pieces()->iov_len - rest.into_piece()};
+  }
+
+  // The first run, or its first `most` bytes, as a buffer of the same kind.
+  [[nodiscard]] BasicBuffer first_run(std::size_t most) const {
+    return {data_, std::min(most, run_at(0).size()), kind()};
   }
 
   // Drops the first `count` bytes, which it must have.
   void remove_prefix(std::size_t count) {
     size_ -= count;
-    if (contiguous()) {
+    if (!in_pieces()) {
       data_ += count;
     } else if (size_ == 0) {
       *this = {};
     } else {
-      seek(pieces_, into_piece() + count);
+      seek(pieces(), into_piece() + count);
     }
   }
 
@@ -83,23 +101,35 @@ class BasicBuffer {
   template <class>
   friend class BasicBuffer;
 
+  static constexpr std::uintptr_t kind_mask = alignof(iovec) - 1;
+
+  [[nodiscard]] const iovec* pieces() const { return reinterpret_cast<const iovec*>(layout_ & ~kind_mask); }
+
   [[nodiscard]] std::size_t into_piece() const {
-    return static_cast<std::size_t>(data_ - static_cast<Byte*>(pieces_->iov_base));
+    return static_cast<std::size_t>(data_ - static_cast<Byte*>(pieces()->iov_base));
   }
 
   void seek(const iovec* piece, std::size_t offset) {
     while (offset >= piece->iov_len) offset -= piece++->iov_len;
-    pieces_ = piece;
+    layout_ = reinterpret_cast<std::uintptr_t>(piece) | (layout_ & kind_mask);
     data_ = static_cast<Byte*>(piece->iov_base) + offset;
   }
 
   Byte* data_ = nullptr;
   std::size_t size_ = 0;
-  const iovec* pieces_ = nullptr;
+  // The current piece, if there are several, and the kind. In one word, so that one test finds both unusual.
+  std::uintptr_t layout_ = 0;
 };
 
 using Buffer = BasicBuffer<std::byte>;
 using ConstBuffer = BasicBuffer<const std::byte>;
+
+// Throws Error, with the cause, unless the buffer is empty, on the host, or truly CUDA memory. Operations
+// find that out too, but can only fail with Errc::device_failure.
+SLUICE_API void check_memory(const ConstBuffer& buffer);
+
+// Copies between buffers of one size and any kind, and waits.
+[[nodiscard]] SLUICE_API Errc copy_memory(const Buffer& to, const ConstBuffer& from);
 
 // The bytes of one plain value.
 template <class T>

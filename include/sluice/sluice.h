@@ -46,7 +46,8 @@ typedef enum sluice_error {
   SLUICE_MISALIGNED,
   SLUICE_REGION_CLOSED,
   SLUICE_KEY_IN_USE,
-  SLUICE_KEY_MISMATCH
+  SLUICE_KEY_MISMATCH,
+  SLUICE_DEVICE_FAILURE
 } sluice_error;
 
 const char* sluice_describe(sluice_error error);

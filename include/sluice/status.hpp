@@ -42,9 +42,10 @@ enum class Errc : std::uint8_t {
   misaligned,
   region_closed,  // in the middle of the operation
   key_in_use,
-  key_mismatch,  // the other node has another cluster key, or only one of the two has any
+  key_mismatch,    // the other node has another cluster key, or only one of the two has any
+  device_failure,  // a buffer in GPU memory could not be read or written
 };
-inline constexpr Errc last_errc = Errc::key_mismatch;
+inline constexpr Errc last_errc = Errc::device_failure;
 
 SLUICE_API std::string_view describe(Errc error) noexcept;
 

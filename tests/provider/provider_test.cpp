@@ -67,8 +67,9 @@ TEST_F(Provider, RefusesAnUnsupportedHintAndLogsWhy) {
   };
   const Outcome outcome = Process::fork(refuse).wait();
   EXPECT_TRUE(outcome.ok()) << outcome;
-  for (const char* reason : {"caps asks for FI_HMEM", "the only endpoint type is FI_EP_RDM", "FI_ORDER_RAW",
-                             "inject_size is 1048576, and the limit is 4096", "cq_data_size is 9"}) {
+  for (const char* reason :
+       {"FI_HMEM needs FI_MR_HMEM", "the only endpoint type is FI_EP_RDM", "FI_ORDER_RAW",
+        "inject_size is 1048576, and the limit is 4096", "cq_data_size is 9"}) {
     EXPECT_THAT(outcome.err, HasSubstr(reason));
   }
 }
