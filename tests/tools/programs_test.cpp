@@ -42,7 +42,8 @@ TEST(Library, ExportsOnlyThePublicApi) {
   std::istringstream lines(symbols);
   for (std::string line; std::getline(lines, line);) {
     EXPECT_THAT(line, ContainsRegex("^sluice_[a-z_]+$|^([a-z ]+ for "
-                                    ")?sluice::(Address|Endpoint|Error|Region|Request|Window|describe)"));
+                                    ")?sluice::(Address|Endpoint|Error|Region|Request|Window|describe|"
+                                    "check_memory|copy_memory)"));
   }
 }
 
