@@ -65,10 +65,14 @@ inline Deadline deadline_of(sluice_deadline deadline) {
   return deadline == SLUICE_NEVER ? never : Deadline(std::chrono::nanoseconds(deadline));
 }
 
-template <class Void>
-auto buffer_of(Void* data, std::size_t size, bool pieces) {
+inline MemoryKind kind_of(bool cuda) { return cuda ? MemoryKind::cuda : MemoryKind::host; }
+
+template <class Void, class Options>
+auto buffer_of(Void* data, std::size_t size, const Options& options) {
   using Result = std::conditional_t<std::is_const_v<Void>, ConstBuffer, Buffer>;
-  return pieces ? Result::from_pieces({static_cast<const iovec*>(data), size}) : Result(data, size);
+  const MemoryKind kind = kind_of(options.cuda);
+  return options.pieces ? Result::from_pieces({static_cast<const iovec*>(data), size}, kind)
+                        : Result(data, size, kind);
 }
 
 inline std::optional<std::uint64_t> word_if(bool present, std::uint64_t word) {

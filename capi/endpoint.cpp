@@ -132,6 +132,16 @@ size_t sluice_memory_size(const sluice_memory* memory) { return memory->size(); 
 
 void sluice_memory_free(sluice_memory* memory) { delete memory; }
 
+sluice_error sluice_check_memory(const void* data, size_t size, bool cuda) {
+  return guard([&] { check_memory(ConstBuffer(data, size, kind_of(cuda))); });
+}
+
+sluice_error sluice_copy_memory(void* to, bool to_cuda, const void* from, bool from_cuda, size_t size) {
+  return guard([&] {
+    return copy_memory(Buffer(to, size, kind_of(to_cuda)), ConstBuffer(from, size, kind_of(from_cuda)));
+  });
+}
+
 sluice_error sluice_get_statistics(const sluice_endpoint* endpoint, sluice_statistics* statistics) {
   return guard([&] {
     const Statistics own = endpoint->statistics();

@@ -77,24 +77,22 @@ void sluice_request_free(sluice_request* request) { delete request; }
 sluice_error sluice_send(sluice_endpoint* endpoint, sluice_peer peer, uint64_t tag, const void* data,
                          size_t size, const sluice_send_options* options, sluice_request** request) {
   const auto& how = or_default(options);
-  return follow(request, [&] {
-    return endpoint->send(Peer{peer}, Tag{tag}, buffer_of(data, size, how.pieces), from_c(how));
-  });
+  return follow(
+      request, [&] { return endpoint->send(Peer{peer}, Tag{tag}, buffer_of(data, size, how), from_c(how)); });
 }
 
 sluice_error sluice_try_send(sluice_endpoint* endpoint, sluice_peer peer, uint64_t tag, const void* data,
                              size_t size, const sluice_send_options* options) {
   const auto& how = or_default(options);
-  return guard([&] {
-    return endpoint->try_send(Peer{peer}, Tag{tag}, buffer_of(data, size, how.pieces), from_c(how));
-  });
+  return guard(
+      [&] { return endpoint->try_send(Peer{peer}, Tag{tag}, buffer_of(data, size, how), from_c(how)); });
 }
 
 sluice_error sluice_receive(sluice_endpoint* endpoint, sluice_peer source, uint64_t tag, void* data,
                             size_t size, const sluice_receive_options* options, sluice_request** request) {
   const auto& how = or_default(options);
   return follow(request, [&] {
-    return endpoint->receive(Peer{source}, filter_of(tag, how), buffer_of(data, size, how.pieces),
+    return endpoint->receive(Peer{source}, filter_of(tag, how), buffer_of(data, size, how),
                              deadline_of(how.deadline));
   });
 }
@@ -121,7 +119,7 @@ sluice_error sluice_receive_claimed(sluice_endpoint* endpoint, const sluice_mess
                                     size_t size, const sluice_receive_options* options,
                                     sluice_request** request) {
   return follow(request, [&] {
-    return endpoint->receive(from_c(*message), buffer_of(data, size, or_default(options).pieces));
+    return endpoint->receive(from_c(*message), buffer_of(data, size, or_default(options)));
   });
 }
 
@@ -134,9 +132,9 @@ sluice_error sluice_post_send(sluice_endpoint* endpoint, uint64_t context, sluic
                               sluice_ticket* ticket) {
   const auto& how = or_default(options);
   return guard([&] {
-    hand_over(endpoint->post_send(Context{context}, Peer{peer}, Tag{tag}, buffer_of(data, size, how.pieces),
-                                  from_c(how)),
-              ticket);
+    hand_over(
+        endpoint->post_send(Context{context}, Peer{peer}, Tag{tag}, buffer_of(data, size, how), from_c(how)),
+        ticket);
   });
 }
 
@@ -146,7 +144,7 @@ sluice_error sluice_post_receive(sluice_endpoint* endpoint, uint64_t context, sl
   const auto& how = or_default(options);
   return guard([&] {
     hand_over(endpoint->post_receive(Context{context}, Peer{source}, filter_of(tag, how),
-                                     buffer_of(data, size, how.pieces), deadline_of(how.deadline)),
+                                     buffer_of(data, size, how), deadline_of(how.deadline)),
               ticket);
   });
 }
@@ -156,7 +154,7 @@ sluice_error sluice_post_receive_claimed(sluice_endpoint* endpoint, uint64_t con
                                          const sluice_receive_options* options, sluice_ticket* ticket) {
   return guard([&] {
     hand_over(endpoint->post_receive(Context{context}, from_c(*message),
-                                     buffer_of(data, size, or_default(options).pieces)),
+                                     buffer_of(data, size, or_default(options))),
               ticket);
   });
 }

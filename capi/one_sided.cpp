@@ -35,7 +35,7 @@ Update capi::from_c(const sluice_update& update) {
   const auto type = static_cast<Number>(update.type);
   if (update.count > SIZE_MAX / size_of(type)) throw Error(Errc::invalid_argument, "the count is too large");
   const auto array = [&](auto* data) {
-    return buffer_of(data, data == nullptr ? 0 : update.count * size_of(type), false);
+    return buffer_of(data, data == nullptr ? 0 : update.count * size_of(type), sluice_access_options{});
   };
   return {static_cast<Op>(update.op), type, array(update.operand), array(update.compare),
           array(update.result)};
@@ -55,7 +55,7 @@ Target target_of(const sluice_target* target) {
 }
 
 auto bytes_of(auto* data, std::size_t size, const sluice_access_options* options) {
-  return buffer_of(data, size, or_default(options).pieces);
+  return buffer_of(data, size, or_default(options));
 }
 
 }  // namespace
@@ -65,10 +65,11 @@ sluice_error sluice_expose(sluice_endpoint* endpoint, void* data, size_t size,
   const auto& given = or_default(options);
   return guard([&] {
     auto made = std::make_unique<sluice_region>();
-    made->region = endpoint->expose(
-        {data, size}, {static_cast<Rights>(static_cast<unsigned>(Rights::all) & ~unsigned{given.denied}),
-                       given.has_key ? std::optional(Key{given.key}) : std::nullopt, given.base,
-                       given.tallied ? &made->tally : nullptr});
+    made->region =
+        endpoint->expose({data, size, kind_of(given.cuda)},
+                         {static_cast<Rights>(static_cast<unsigned>(Rights::all) & ~unsigned{given.denied}),
+                          given.has_key ? std::optional(Key{given.key}) : std::nullopt, given.base,
+                          given.tallied ? &made->tally : nullptr});
     *region = made.release();
   });
 }

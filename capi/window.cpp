@@ -43,8 +43,8 @@ sluice_error sluice_window_open(sluice_endpoint* endpoint, const sluice_peer* gr
                                 void* data, size_t size, const sluice_window_options* options,
                                 sluice_window** window) {
   return guard([&] {
-    *window =
-        new sluice_window{Window(*endpoint, group_of(group, members), {data, size}, options_of(options))};
+    *window = new sluice_window{Window(*endpoint, group_of(group, members),
+                                       {data, size, kind_of(or_default(options).cuda)}, options_of(options))};
   });
 }
 
@@ -81,8 +81,11 @@ sluice_error sluice_window_size_at(const sluice_window* window, uint32_t rank, u
   return guard([&] { *size = window->size_at(rank); });
 }
 
-sluice_error sluice_window_attach(sluice_window* window, void* data, size_t size, uint64_t* attachment) {
-  return guard([&] { *attachment = static_cast<std::uint64_t>(window->attach({data, size})); });
+sluice_error sluice_window_attach(sluice_window* window, void* data, size_t size, bool cuda,
+                                  uint64_t* attachment) {
+  return guard([&] {
+    *attachment = static_cast<std::uint64_t>(window->attach({data, size, kind_of(cuda)}));
+  });
 }
 
 sluice_error sluice_window_detach(sluice_window* window, uint64_t attachment) {
@@ -91,16 +94,14 @@ sluice_error sluice_window_detach(sluice_window* window, uint64_t attachment) {
 
 sluice_error sluice_window_put(sluice_window* window, const sluice_place* place, const void* data,
                                size_t size, const sluice_access_options* options) {
-  return guard([&] {
-    window->put(place_of(place), buffer_of(data, size, or_default(options).pieces), from_c(options));
-  });
+  return guard(
+      [&] { window->put(place_of(place), buffer_of(data, size, or_default(options)), from_c(options)); });
 }
 
 sluice_error sluice_window_get(sluice_window* window, const sluice_place* place, void* data, size_t size,
                                const sluice_access_options* options) {
-  return guard([&] {
-    window->get(place_of(place), buffer_of(data, size, or_default(options).pieces), from_c(options));
-  });
+  return guard(
+      [&] { window->get(place_of(place), buffer_of(data, size, or_default(options)), from_c(options)); });
 }
 
 sluice_error sluice_window_accumulate(sluice_window* window, const sluice_place* place,

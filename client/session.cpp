@@ -122,7 +122,6 @@ Duration Session::yield() {
   Idler idler = idler_;
   yielding_.fetch_add(1, std::memory_order_relaxed);
   release();
-  const Instant before = Clock::now();
   const Duration idle_for = idler.yield();
   lock_.lock();
   yielding_.fetch_sub(1, std::memory_order_relaxed);
@@ -131,9 +130,7 @@ Duration Session::yield() {
   crowded_.store(idler.core_is_crowded() &&
                      !(embedded_ && exchange_.ways()[raw(matching::WayKind::engine)].channels != 0),
                  std::memory_order_relaxed);
-  const Instant now = Clock::now();
-  hogs_.yielded(before, now);
-  return tend_if_due(now) != 0 ? Duration::zero() : idle_for;
+  return tend_if_due(Clock::now()) != 0 ? Duration::zero() : idle_for;
 }
 
 void Session::sleep(Deadline limit) {

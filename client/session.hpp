@@ -8,7 +8,6 @@
 #include "client/assist.hpp"
 #include "client/biased_lock.hpp"
 #include "client/routes.hpp"
-#include "core/hog_watch.hpp"
 #include "core/idler.hpp"
 
 namespace sluice::client {
@@ -74,7 +73,7 @@ class Session final : private Assisted {
       const std::size_t work = progress();
       if (done()) break;
       const bool sleepy =
-          work == 0 && idler_.due() && (hogs_.hogged(Clock::now()) || yield() > spin_before_sleep);
+          work == 0 && idler_.due() && (idler_.core_is_hogged(Clock::now()) || yield() > spin_before_sleep);
       if (attention_.load(std::memory_order_relaxed) != Attention::given) attend();
       if (limit != never && (limit == Deadline::min() || Clock::now() >= limit)) return done();
       if (sleepy && !done()) {
@@ -158,7 +157,6 @@ class Session final : private Assisted {
   matching::Exchange exchange_;
   std::optional<Routes> routes_;  // until closed
 
-  HogWatch hogs_;
   std::atomic<Instant> tended_{};  // by the application
   std::atomic<bool> crowded_{false};
   std::atomic<std::uint32_t> yielding_{0};

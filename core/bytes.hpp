@@ -46,6 +46,12 @@ template <class T>
   return true;
 }
 
+// Field by field: the caller has only just stored them, and one wide load would have to wait for that.
+template <class Byte>
+BasicBuffer<Byte> fresh_copy(const BasicBuffer<Byte>& buffer) {
+  return buffer.contiguous() ? BasicBuffer<Byte>(buffer.data(), buffer.size()) : buffer;
+}
+
 // memcpy that accepts null with a size of zero, and does not make a call for a word or two.
 inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
   constexpr std::size_t word = sizeof(std::uint64_t);

@@ -15,6 +15,7 @@ Duration Idler::yield() {
   sched_yield();
   const Instant now = Clock::now();
   recent_turns_ = recent_turns_ << 1U | (now - before > handed_over ? 1U : 0U);
+  hogs_.yielded(before, now);
   idle_polls_ = 0;
   if (idle_since_ == Instant{}) idle_since_ = before;
   return now - idle_since_;

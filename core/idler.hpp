@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "core/hog_watch.hpp"
 #include "core/time.hpp"
 
 namespace sluice {
@@ -34,6 +35,8 @@ class Idler {
   // Returns how long there has been no work, so that the caller can decide to sleep.
   Duration yield();
 
+  // Beside a thread that computes, where the caller should sleep rather than yield.
+  [[nodiscard]] bool core_is_hogged(Instant now) const { return hogs_.hogged(now); }
   [[nodiscard]] bool core_is_shared() const { return recent_turns_ != 0; }
   // Shared at nearly every turn of late, and not just with a thread that woke for a moment.
   [[nodiscard]] bool core_is_crowded() const { return std::popcount(recent_turns_) > 8; }
@@ -49,6 +52,7 @@ class Idler {
   // when others wait, so one quick return proves little.
   std::uint32_t recent_turns_ = 0;
   Instant idle_since_{};
+  HogWatch hogs_;
 };
 
 }  // namespace sluice

@@ -76,8 +76,7 @@ Ticket Exchange::receive(Report report, Context context, Peer source, const Filt
 
   Operation& receive = state_.begin(Completion::Kind::receive, report, context);
   const Ticket ticket = receive.ticket;
-  receive.target = Buffer(buffer.data(), buffer.size());
-  if (!buffer.contiguous()) receive.target = buffer;
+  receive.target = fresh_copy(buffer);
   receive.status.peer = source;
   receive.status.tag = filter.tag;
   state_.set_deadline(receive, deadline);

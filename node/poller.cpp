@@ -40,8 +40,8 @@ void Poller::run() {
     counters_.longest.record(now - start, now);
     if (!roster_.take_news()) continue;
     vigil_.clients_were_answered();
-    if (idler_.core_is_shared() && !hogs_.hogged(now)) {
-      yield();
+    if (idler_.core_is_shared() && !idler_.core_is_hogged(now)) {
+      idler_.yield();
       now = Clock::now();
     }
   }
@@ -66,19 +66,12 @@ void Poller::shrink_if_vacant() {
 
 void Poller::rest(Instant now) {
   shrink_if_vacant();
-  if (hogs_.hogged(now)) return sleep();
+  if (idler_.core_is_hogged(now)) return sleep();
   if (!idler_.due()) return;
   // A look at everyone costs less than the turn that a yield gives away.
   if (!reports_.backed_up() && roster_.serve_quiet() != 0) return;
-  const Duration idle = yield();
-  if (!spins_ && idle > (idler_.core_is_shared() ? patience_sharing : patience_alone)) sleep();
-}
-
-Duration Poller::yield() {
-  const Instant before = Clock::now();
   const Duration idle = idler_.yield();
-  hogs_.yielded(before, Clock::now());
-  return idle;
+  if (!spins_ && idle > (idler_.core_is_shared() ? patience_sharing : patience_alone)) sleep();
 }
 
 std::size_t Poller::pass(Instant now) {

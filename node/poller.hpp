@@ -9,7 +9,6 @@
 
 #include "core/counter.hpp"
 #include "core/histogram.hpp"
-#include "core/hog_watch.hpp"
 #include "core/idler.hpp"
 #include "dataplane/engine.hpp"
 #include "ipc/watcher.hpp"
@@ -61,7 +60,6 @@ class Poller {
   void forward_questions();
   void rest(Instant now);
   void shrink_if_vacant();
-  Duration yield();
   void sleep();
 
   void obey(const dataplane::Decision& decision, Instant now) { engine_.apply(decision, now); }
@@ -80,7 +78,6 @@ class Poller {
   Station* station_;
   Idler idler_;
   Vigil vigil_;
-  HogWatch hogs_;
   bool spins_;
   bool running_ = false;
   bool vacant_ = true;

@@ -20,10 +20,10 @@ struct Owner {
 
 // These describe a whole operation, but for its target.
 inline Step put_step(const ConstBuffer& bytes) {
-  return {.verb = Verb::put, .size = bytes.size(), .source = bytes};
+  return {.verb = Verb::put, .size = bytes.size(), .source = fresh_copy(bytes)};
 }
 inline Step get_step(const Buffer& bytes) {
-  return {.verb = Verb::get, .size = bytes.size(), .result = bytes};
+  return {.verb = Verb::get, .size = bytes.size(), .result = fresh_copy(bytes)};
 }
 inline Step update_step(const Update& update) {
   const bool reads = update.op == Op::read;

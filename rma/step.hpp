@@ -57,12 +57,16 @@ inline std::byte* start_of(const Exposure& region, const Step& step) {
 
 Errc check_shape(const Exposure& region, const Step& step);
 
+constexpr Rights rights_that_allow(const Step& step) {
+  if (!is_atomic(step.verb)) return step.verb == Verb::get ? Rights::read : Rights::write;
+  // The widest type is read by an instruction that writes.
+  return step.op == Op::read && step.type != Number::long_double ? Rights::atomic | Rights::read
+                                                                 : Rights::atomic;
+}
+
 // Why the step may not be carried out. It is safe for any values, if the op and the type are supported.
 inline Errc check(const Exposure& region, const Step& step) {
-  const Rights needed = is_atomic(step.verb) ? Rights::atomic
-                        : fetches(step.verb) ? Rights::read
-                                             : Rights::write;
-  if ((raw(region.rights) & raw(needed)) == 0) return Errc::access_denied;
+  if ((raw(region.rights) & raw(rights_that_allow(step))) == 0) return Errc::access_denied;
   if (step.shape != nullptr) [[unlikely]] {
     if (const Errc error = check_shape(region, step); error != Errc::ok) return error;
   } else if (!covers(region, step.offset, step.size)) {

@@ -144,6 +144,7 @@ void sluice_request_free(sluice_request* request);
 
 typedef struct sluice_send_options {
   bool pieces; /* `data` is an array of `size` struct iovec */
+  bool cuda;   /* the bytes are in CUDA device memory */
   bool synchronous;
   bool delivered;
   bool has_immediate;
@@ -154,6 +155,7 @@ typedef struct sluice_send_options {
 
 typedef struct sluice_receive_options {
   bool pieces;
+  bool cuda;
   uint8_t lane;
   uint64_t ignore; /* the bits of the tag that need not agree */
   sluice_deadline deadline;
@@ -211,6 +213,9 @@ void* sluice_memory_data(const sluice_memory* memory);
 size_t sluice_memory_size(const sluice_memory* memory);
 void sluice_memory_free(sluice_memory* memory);
 
+sluice_error sluice_check_memory(const void* data, size_t size, bool cuda);
+sluice_error sluice_copy_memory(void* to, bool to_cuda, const void* from, bool from_cuda, size_t size);
+
 /* Regions */
 
 typedef struct sluice_region sluice_region;
@@ -219,6 +224,7 @@ enum { SLUICE_RIGHT_READ = 1, SLUICE_RIGHT_WRITE = 2, SLUICE_RIGHT_ATOMIC = 4 };
 
 typedef struct sluice_region_options {
   uint8_t denied; /* the rights that peers do not get */
+  bool cuda;
   bool has_key;
   bool tallied; /* for sluice_region_tally */
   uint64_t key;
@@ -261,6 +267,7 @@ typedef struct sluice_notice {
 
 typedef struct sluice_access_options {
   bool pieces;
+  bool cuda;
   bool local;
   bool fence;
   bool more;
@@ -347,6 +354,7 @@ typedef struct sluice_window sluice_window;
 typedef struct sluice_window_options {
   uint64_t id;
   sluice_deadline deadline;
+  bool cuda; /* for sluice_window_open */
 } sluice_window_options;
 
 typedef struct sluice_place {
@@ -372,7 +380,8 @@ void sluice_window_free(sluice_window* window);
 sluice_error sluice_window_rank(const sluice_window* window, uint32_t* rank, uint32_t* members);
 sluice_error sluice_window_memory(const sluice_window* window, void** data, size_t* size);
 sluice_error sluice_window_size_at(const sluice_window* window, uint32_t rank, uint64_t* size);
-sluice_error sluice_window_attach(sluice_window* window, void* data, size_t size, uint64_t* attachment);
+sluice_error sluice_window_attach(sluice_window* window, void* data, size_t size, bool cuda,
+                                  uint64_t* attachment);
 sluice_error sluice_window_detach(sluice_window* window, uint64_t attachment);
 
 sluice_error sluice_window_put(sluice_window* window, const sluice_place* place, const void* data,

@@ -114,6 +114,8 @@ static void memory_is_reached(void) {
                    &sealed));
   const uint32_t two[] = {7, 8};
   uint32_t back[2];
+  OK(sluice_copy_memory(back, false, two, false, sizeof two));
+  CHECK(back[1] == 8 && sluice_check_memory(back, sizeof back, true) != SLUICE_OK);
 
   const sluice_target strided = {to_b, sluice_region_key(region), 4, .stride = {4, 8}};
   OK(sluice_put(a, &strided, two, sizeof two, &(sluice_access_options){.notice = &(sluice_notice){.tag = 6}},

@@ -98,6 +98,11 @@ TEST_P(Access, AWrongKeyRightRangeOrAlignmentIsNamedAndTouchesNothing) {
       expect(a.accumulate(open.at(to_b, base), {Op::bit_or, Number::f64, bytes}), Errc::invalid_argument);
       EXPECT_EQ(bytes, Payload(length, std::byte{1}));
     }
+    std::uint64_t word = 1;
+    expect(a.atomic(writable.at(to_b), Op::read, word, &word), Errc::access_denied);
+    expect(a.atomic(readable.at(to_b), Op::add, word, &word), Errc::access_denied);
+    expect(a.atomic(readable.at(to_b), Op::read, word, &word), Errc::ok);
+    EXPECT_EQ(word, 0);
     EXPECT_TRUE(open.all({}) && readable.all({}) && writable.all({}));
     EXPECT_TRUE(a.put(open.at(to_b, base + size), {}, {.notice = Notice{Tag{5}, {}, 6}}).wait().ok());
     const Status notice = b.receive(to_a, any_tag, {}).wait();
