@@ -37,12 +37,12 @@ void Receiver::frame(Rail& rail, const Fragment& fragment, Instant now) {
       header.number == std::numeric_limits<std::uint64_t>::max()) {
     return rail.counters.corrupt_frames.add();
   }
-  if ((header.flags & frame_flag::control) != 0) return to_handshaker(rail, fragment, fragment.size);
+  if ((header.flags & frame_flag::control) != 0) return to_handshaker(rail, fragment);
 
   const std::uint32_t index = state_.find_connection(header.connection);
   if (index == no_index) {
     rail.counters.stray_frames.add();
-    if (fragment.size >= reset_frame_size + rail.tag_bytes()) to_handshaker(rail, fragment, sizeof header);
+    if (fragment.size >= reset_frame_size + rail.tag_bytes()) to_handshaker(rail, fragment);
     return;
   }
   const std::span<const std::uint32_t> paths = state_.connections.at(index).paths();
@@ -68,8 +68,8 @@ void Receiver::frame(Rail& rail, const Fragment& fragment, Instant now) {
   if (needs_ack) owe_ack(arrival, fragment, header.flags, in_order);
 }
 
-void Receiver::to_handshaker(const Rail& rail, const Fragment& fragment, std::size_t size) {
-  state_.questions.emplace_back(ControlFrame::copy_of(rail.index, fragment, size));
+void Receiver::to_handshaker(const Rail& rail, const Fragment& fragment) {
+  state_.questions.emplace_back(ControlFrame::copy_of(rail.index, fragment, fragment.size));
 }
 
 void Receiver::owe_ack(const Arrival& arrival, const Fragment& fragment, std::uint8_t flags, bool in_order) {

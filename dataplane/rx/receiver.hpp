@@ -34,7 +34,7 @@ class Receiver {
   };
 
   void frame(Rail& rail, const Fragment& fragment, Instant now);
-  void to_handshaker(const Rail& rail, const Fragment& fragment, std::size_t size);
+  void to_handshaker(const Rail& rail, const Fragment& fragment);
   // For a frame that asks for an acknowledgement.
   void owe_ack(const Arrival& arrival, const Fragment& fragment, std::uint8_t flags, bool in_order);
 

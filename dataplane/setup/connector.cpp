@@ -54,9 +54,7 @@ void Connector::on_hello(const ControlFrame& frame, const chunk::Hello& hello, I
   if (hello.id == ConnectionId{} || hello.sent_on >= max_paths) return;
   const chunk::RailOffer offer = hello.rails[hello.sent_on];
   if (offer.frame_size < hw::min_frame_size) return;
-  Destination sender = sender_of(frame);
-  if (hello.flow != 0) sender.remote.port = offer.port;
-  sender.flow = hello.flow;
+  const Destination sender = sender_of(frame, hello.flow, offer.port);
   if (hello.to != self) return deny_incarnation(sender, frame, hello);
   if (peer == self) return;
 
@@ -138,10 +136,15 @@ void Connector::deny_incarnation(const Destination& to, const ControlFrame& fram
 }
 
 void Connector::on_stray(const ControlFrame& frame, ConnectionId id) {
-  const Peering* peering = peerings_.find(id);
+  Peering* peering = peerings_.find(id);
   if (peering == nullptr) return reset(sender_of(frame), id, {}, Errc::peer_unreachable);
-  // The peer's last Hello was lost or is late. Asking for it again is quicker than the timer.
-  if (!peering->confirmed && peering->their_id != ConnectionId{}) say_hello(id, peering->at);
+  if (peering->confirmed || peering->their_id == ConnectionId{}) return;
+  if (frame.size < hello_frame_size + (outbox_.seals(peering->at.rail) ? tag_size : 0)) return;
+  // The peer's last Hello was lost or is late, and it will say no more of them unless we ask.
+  Destination to = peering->at;
+  // When it is trying other ways, the fault may be on ours.
+  if (frame.remote != to.remote && to.rail != outbox_.local_rail()) to.flow = ++peering->detours % flow_count;
+  say_hello(id, to);
 }
 
 void Connector::expire(Instant now) {

@@ -47,6 +47,7 @@ class Connector {
     std::uint64_t their_serial = 0;
     Destination at;  // where that came from
     bool confirmed = false;
+    std::uint8_t detours = 0;  // how often we have asked for its last Hello by another source port
     ListLinks in_strangers{};
     Instant next_doubt{};
   };

@@ -68,7 +68,8 @@ void NameService::on_lookup(const ControlFrame& frame, const chunk::Lookup& look
   const NetAddress here = outbox_.rails()[frame.rail < outbox_.rails().size() ? frame.rail : 0].address;
   locator.ip = here.ip;
   locator.port = here.port;
-  outbox_.send(sender_of(frame), chunk::Found{lookup.nonce, error}, std::as_bytes(std::span(&locator, 1)));
+  outbox_.send(sender_of(frame, lookup.flow, lookup.port), chunk::Found{lookup.nonce, error},
+               std::as_bytes(std::span(&locator, 1)));
 }
 
 void NameService::on_found(const chunk::Found& found, Bytes locator) {
@@ -122,10 +123,11 @@ void NameService::ask_again(SearchId id, Instant now) {
     const auto [error, locator] = find(question.name.view(), question.token);
     return hear(id, error, locator);
   }
-  const chunk::Lookup lookup{raw(id) ^ nonce_mask_, question.token};
+  const std::uint8_t flow = searches_[id].retry.flow();
+  const chunk::Lookup lookup{raw(id) ^ nonce_mask_, question.token, flow, outbox_.rails()[rail].address.port};
   const Bytes name = std::as_bytes(std::span(question.name.view()));
-  outbox_.send({rail, question.node}, lookup, name);
-  if (nearby != question.node) outbox_.send({rail, nearby}, lookup, name);
+  outbox_.send({.rail = rail, .remote = question.node, .flow = flow}, lookup, name);
+  if (nearby != question.node) outbox_.send({.rail = rail, .remote = nearby, .flow = flow}, lookup, name);
 }
 
 void NameService::hear(SearchId id, Errc error, const Locator& locator) {

@@ -59,6 +59,15 @@ inline Destination sender_of(const ControlFrame& frame) {
   return {frame.rail, frame.remote, frame.source_engine()};
 }
 
+// Nobody listens on the port of any flow but the first. The answer leaves by that flow too, since the first
+// may have failed in either direction.
+inline Destination sender_of(const ControlFrame& frame, std::uint8_t flow, std::uint16_t listening_port) {
+  Destination sender = sender_of(frame);
+  if (flow != 0) sender.remote.port = listening_port;
+  sender.flow = flow;
+  return sender;
+}
+
 class Outbox {
  public:
   Outbox(const EngineConfig& config, std::span<hw::Driver* const> rails, std::vector<Decision>& decisions)

@@ -58,6 +58,8 @@ bool Composer::compose(Fragment& fragment) {
 
   frame_.pad_if_nearly_full();
   if (last_ != nullptr) {
+    // The peer may have missed our last Hello, and will ask for it only in answer to a frame as large.
+    if (path_.probe_due && path_.acknowledged_end == 0) frame_.pad_to(hello_frame_size + tag_bytes_);
     last_->frame_bytes = static_cast<std::uint16_t>(frame_.size());
     path_.pacer.sent(frame_.size(), now_);
     ack_now_ = path_.window.sent(frame_.size(), now_) || ack_now_ || path_.probe_due;

@@ -149,7 +149,6 @@ struct [[gnu::packed]] RailOffer {
   std::uint32_t receive_bytes;
 };
 
-// Always of one size, so that the reply is no larger than the question.
 // Sets up an RDMA pair for one direction of a connection, and says how it stands. Never repeated when lost:
 // the sender of the bulk asks again.
 struct [[gnu::packed]] Pair {
@@ -168,6 +167,7 @@ struct [[gnu::packed]] Pair {
   std::array<std::byte, 40> name{};
 };
 
+// Always of one size, so that the reply is no larger than the question.
 struct [[gnu::packed]] Hello {
   static constexpr ChunkKind kind = ChunkKind::hello;
   Incarnation from{};
@@ -208,7 +208,9 @@ struct [[gnu::packed]] Lookup {
   static constexpr ChunkKind kind = ChunkKind::lookup;
   std::uint64_t nonce = 0;
   std::uint64_t token = 0;
-  std::array<std::byte, 32> padding{};  // so that the reply is no larger than the question
+  std::uint8_t flow = 0;                // as in Hello
+  std::uint16_t port = 0;               // where the asker listens
+  std::array<std::byte, 29> padding{};  // so that the reply is no larger than the question
 };
 
 // Followed by a Locator.
@@ -230,6 +232,9 @@ struct [[gnu::packed]] Refusal {
 // A smaller frame for an unknown connection gets no Reset, which would amplify a flood with a forged source.
 inline constexpr std::size_t reset_frame_size =
     sizeof(FrameHeader) + sizeof(ChunkHeader) + sizeof(chunk::Reset);
+// Nor does one that is smaller than this get a Hello.
+inline constexpr std::size_t hello_frame_size =
+    sizeof(FrameHeader) + sizeof(ChunkHeader) + sizeof(chunk::Hello);
 
 // Whether one count that wraps has passed another.
 constexpr bool precedes(std::uint32_t earlier, std::uint32_t later) {

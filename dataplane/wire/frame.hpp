@@ -54,6 +54,11 @@ class FrameWriter {
   void pad_if_nearly_full() {
     if (next_ != end_ && room_after<chunk::Credit>() == 0) pad();
   }
+  // Nothing can be added afterwards.
+  void pad_to(std::size_t least) {
+    end_ = std::clamp(begin_ + least, next_, end_);
+    pad();
+  }
   void pad() {
     std::fill(next_, end_, std::byte{raw(ChunkKind::padding)});
     next_ = end_;

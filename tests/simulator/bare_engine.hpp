@@ -19,10 +19,11 @@ class CountingListener : public ChannelListener {
   void closed(ChannelId /*channel*/, Errc cause) override { last_cause = cause; }
   void filled(Cookie /*sink*/) override { ++sinks_filled; }
   void pushed(Cookie /*push*/) override {}
-  void answered(Cookie /*question*/, Errc /*error*/, const Locator& /*locator*/) override {}
+  void answered(Cookie /*question*/, Errc error, const Locator& /*locator*/) override { last_answer = error; }
 
   ChannelId last_accepted{};
   Errc last_cause = Errc::ok;
+  Errc last_answer = Errc::would_block;
   std::uint64_t delivered = 0;
   std::uint64_t sinks_filled = 0;
 };

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "dataplane/setup/pairing.hpp"
+#include "dataplane/wire/frame.hpp"
 #include "dataplane/wire/pacer.hpp"
 #include "dataplane/wire/received_frames.hpp"
 #include "tests/simulator/bare_engine.hpp"
@@ -101,6 +102,12 @@ TEST(Congestion, AReceiverWithLittleRoomIsNotOverrunWhileItIsAway) {
 // A stream between two nodes, and small messages beside it.
 class Paths : public testing::Test {
  protected:
+  // They refer to a test's own variables, and nodes say goodbye after those have gone.
+  void TearDown() override {
+    cluster.network.blocks = nullptr;
+    cluster.network.watches = nullptr;
+  }
+
   void start(const std::vector<RailSettings>& rails) {
     a = &cluster.add({.rails = rails});
     b = &cluster.add({.rails = rails});
@@ -237,6 +244,47 @@ TEST_F(Paths, AConnectionIsMadeThoughTheFirstWayDropsEverything) {
   start({gigabit});
   cluster.run_for(500ms);
   EXPECT_GT(speed(20ms), 0.8);
+}
+
+TEST_F(Paths, AHandshakeEndsThoughItsWayFailsBeforeTheLastHello) {
+  a = &cluster.add();
+  b = &cluster.add();
+  int frames = 0;
+  cluster.network.blocks = [&](NetAddress from, NetAddress, std::size_t) {
+    return ++frames > 2 && from.port == default_port;
+  };
+  const Node::Job& send = a->send(a->connect(*b), Tag{}, {});
+  cluster.run_for(500ms);
+  EXPECT_EQ(send.error(), Errc::ok);
+}
+
+TEST_F(Paths, AHalfMadeConnectionAnswersNoFrameWithALargerOne) {
+  using namespace dataplane;
+  a = &cluster.add();
+  b = &cluster.add();
+  Payload probe;
+  std::vector<std::size_t> answers;
+  cluster.network.watches = [&](NetAddress from, NetAddress, Bytes frame) {
+    if (load<FrameHeader>(frame.data()).flags == frame_flag::ack_now)
+      probe.assign(frame.begin(), frame.end());
+    if (from.ip == b->ip()) answers.push_back(frame.size());
+  };
+  cluster.network.blocks = [&](NetAddress from, NetAddress, std::size_t) {
+    return from.ip == a->ip() && !answers.empty();
+  };
+  a->send(a->connect(*b), Tag{}, {});
+  ASSERT_TRUE(cluster.wait_until([&] { return !probe.empty(); }));
+  a->paused = true;
+  answers.clear();
+
+  // The frame as it was sent, and then with less and less of its padding.
+  const std::size_t whole = probe.size();
+  for (; probe.size() >= reset_frame_size; probe.pop_back()) {
+    add_checksum(probe);
+    cluster.network.inject(a->locator().net(), b->locator().net(), probe);
+    cluster.run_for(1ms);
+  }
+  EXPECT_EQ(answers, std::vector{whole});
 }
 
 TEST_F(Paths, TrafficResumesWhenAFirewallHasForgottenAnIdleFlow) {
@@ -378,6 +426,19 @@ TEST_F(Tenants, AWrongAddressFailsOnlyTheChannelThatNamedIt) {
   cluster.run_for(1s);
   EXPECT_EQ(senders[1].last_cause, Errc::ok);
   EXPECT_EQ(receivers[1].delivered, 8U);
+}
+
+TEST_F(Tenants, ANameIsFoundThoughTheFirstWayDropsEverythingInEitherDirection) {
+  to->publish(to.attach(receivers[0]), "name", "", {});
+  for (const Locator& end : {from->locator(ports[0]), targets[0]}) {
+    cluster.network.blocks = [end](NetAddress source, NetAddress, std::size_t) {
+      return source == end.net();
+    };
+    senders[0].last_answer = Errc::would_block;
+    from->lookup(ports[0], targets[0].net(), "name", "", 1s, {});
+    cluster.run_for(20ms);
+    EXPECT_EQ(senders[0].last_answer, Errc::ok);
+  }
 }
 
 TEST(Scale, AllToAll) { all_to_all(48); }
