@@ -61,7 +61,8 @@ int main(int argc, char** argv) {
       report("start_up", started - began, "ms");
       report("first_message", met - started, "ms");
     } else {
-      require(run_from(message_rows, argv[index]) || run_from(one_sided_rows, argv[index]), "there is no such row");
+      require(run_from(message_rows, argv[index]) || run_from(one_sided_rows, argv[index]),
+              "there is no such row");
     }
   }
   return MPI_Finalize();

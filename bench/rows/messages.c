@@ -17,7 +17,7 @@ static void latency(void) {
       samples[n] = (MPI_Wtime() - before) / 2 * 1e6;
       require(word == n, "wrong ping-pong payload");
     }
-  
+
   report("latency_p50", quantile(samples, n, 0.5), "us");
   report("latency_p999", quantile(samples, n, 0.999), "us");
 }
@@ -25,7 +25,7 @@ static void latency(void) {
 struct stream {
   size_t size;
   int window;
-  int windows;   /* that it cycles through, if more than one; their buffers are then not aligned */
+  int windows; /* that it cycles through, if more than one; their buffers are then not aligned */
   int both_ways;
 };
 
@@ -62,7 +62,9 @@ static double stream(struct stream shape) {
   free(memory);
   return rate;
 }
-static double gigabytes(struct stream shape) { return stream(shape) * shape.size * (1 + shape.both_ways) / 1e9; }
+static double gigabytes(struct stream shape) {
+  return stream(shape) * shape.size * (1 + shape.both_ways) / 1e9;
+}
 
 static void rate_8(void) { report("rate_8", stream((struct stream){8, WINDOW}) / 1e6, "Mmsg/s"); }
 static void rate_1k(void) { report("rate_1k", stream((struct stream){1024, WINDOW}) / 1e6, "Mmsg/s"); }
@@ -104,7 +106,8 @@ static double deep_queue(int receives_first, int wildcards) {
       if (me == 0)
         MPI_Isend(&words[i], 8, MPI_BYTE, peer, tag, WORLD, &requests[i]);
       else
-        MPI_Irecv(&words[i], 8, MPI_BYTE, wildcards && i % 2 ? MPI_ANY_SOURCE : peer, tag, WORLD, &requests[i]);
+        MPI_Irecv(&words[i], 8, MPI_BYTE, wildcards && i % 2 ? MPI_ANY_SOURCE : peer, tag, WORLD,
+                  &requests[i]);
     }
     if (goes_first) MPI_Barrier(WORLD);
     MPI_Waitall(DEPTH, requests, MPI_STATUSES_IGNORE);
@@ -137,12 +140,14 @@ static double busy_receiver(int synchronous) {
     samples[round] = (MPI_Wtime() - start) * 1e3;
     require(buffer[SIZE - 1] == round + 1, "wrong overlapped payload");
   }
-  
+
   free(buffer);
   return quantile(samples, ROUNDS, 0.5);
 }
 static void busy_send(void) { report("busy_send", busy_receiver(0), "ms"); }
 static void busy_ssend(void) { report("busy_ssend", busy_receiver(1), "ms"); }
 
-const struct row message_rows[] = {ROW(latency), ROW(rate_8), ROW(rate_1k), ROW(bulk_64k), ROW(bulk_1m), ROW(cold),
-  ROW(both_ways), ROW(sizes), ROW(deep_posted), ROW(deep_unexpected), ROW(deep_wildcard), ROW(busy_send), ROW(busy_ssend), {NULL, NULL}};
+const struct row message_rows[] = {
+    ROW(latency),       ROW(rate_8),    ROW(rate_1k),    ROW(bulk_64k),    ROW(bulk_1m),
+    ROW(cold),          ROW(both_ways), ROW(sizes),      ROW(deep_posted), ROW(deep_unexpected),
+    ROW(deep_wildcard), ROW(busy_send), ROW(busy_ssend), {NULL, NULL}};

@@ -6,7 +6,8 @@ enum { WORDS = 1 << 17, BATCH = 64, COLUMN = 1024, PITCH = 16 };
 static int64_t local[WORDS];
 static MPI_Datatype column;
 
-/* Each does some operations, waits for them, and returns how many. The last leaves `done` plus that in word 0. */
+/* Each does some operations, waits for them, and returns how many. The last leaves `done` plus that in word
+ * 0. */
 typedef int (*batch_function)(MPI_Win window, int64_t done);
 
 static int put_words(MPI_Win window, int64_t done) {
