@@ -43,10 +43,11 @@ bool Composer::compose(Fragment& fragment) {
     return true;
   }
 
-  // Probes after the first are small, so that they pass a hop which drops large frames.
-  begin(fragment, path_.probe_due && path_.probes > 1
-                      ? hw::min_frame_size
-                      : std::min(path_.frame_limit.bytes(), path_.window.largest_frame()));
+  // Probes after the first are small, so that they pass a hop which drops large frames. So is the one
+  // frame of a lull, or those of many senders would make a queue of their own.
+  const bool small = (path_.probe_due && path_.probes > 1) || path_.pacer.between_pauses(now_);
+  begin(fragment,
+        small ? hw::min_frame_size : std::min(path_.frame_limit.bytes(), path_.window.largest_frame()));
   if (path_.ack_deadline != never) add_ack();
   if (allowed.signals) add_signals();
   if (data) add_data(allowed);

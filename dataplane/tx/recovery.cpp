@@ -62,7 +62,8 @@ void Recovery::acknowledged(std::uint32_t index, const chunk::Ack& ack, Bytes ra
     path.window.acknowledged(feedback, now);
     path.pacer.set_rate(path.window.paced_bytes(), round_trip, state_.lag.get());
     if (newest && path.lull.hear(ack.tick, round_trip) && (path.window.busy() || connection.has_bulk())) {
-      path.pacer.pause(Lull::length(round_trip), now);
+      path.lull.join(round_trip);
+      path.pacer.pause(Lull::draining(round_trip), Lull::timing(round_trip), now);
       path.window.lull_began();
     }
     path.quiet_since = now;

@@ -1,6 +1,6 @@
 // Now and then, all who send to one receiver pause for a moment, in step with its clock. The queue empties,
 // and a sender that began behind it learns the true round trip; it would otherwise take more than its share
-// for ever.
+// for ever. Each sends one small frame in the middle of the pause, and so times it before any other resumes.
 #pragma once
 
 #include <algorithm>
@@ -19,20 +19,40 @@ class Lull {
     return static_cast<std::uint16_t>(now.time_since_epoch().count() >> tick_shift);
   }
 
-  static Duration length(Duration round_trip) { return round_trip * 3 / 2; }
+  // Of the parts before and after that frame.
+  static Duration draining(Duration round_trip) { return round_trip * 3 / 2; }
+  static Duration timing(Duration round_trip) { return round_trip < far ? round_trip : Duration{}; }
 
   // Whether one begins. Periods are powers of two, so senders with different round trips still meet.
   bool hear(std::uint16_t tick, Duration round_trip) {
-    const auto ticks = static_cast<std::uint64_t>(round_trips_between * round_trip.count()) >> tick_shift;
+    const int between = hurried(round_trip) ? hurried_round_trips_between : round_trips_between;
+    const auto ticks = static_cast<std::uint64_t>(between * round_trip.count()) >> tick_shift;
     const auto period_bits = std::min(static_cast<int>(std::bit_width(ticks)), 15);
     return (std::exchange(tick_, tick) ^ tick) >> period_bits != 0;
+  }
+
+  // The path is busy, and pauses.
+  void join(Duration round_trip) {
+    if (hurried(round_trip)) ++hurried_lulls_;
   }
 
  private:
   static constexpr int tick_shift = 17;  // 131 µs
   static constexpr int round_trips_between = 128;
+  static constexpr int hurried_round_trips_between = 8;
+  static constexpr std::uint8_t most_hurried_lulls = 16;
+  // Such a round trip is likely to be distance or TCP's queue, where a pause is dear and teaches nothing.
+  static constexpr Duration far = std::chrono::milliseconds(1);
+
+  // Each newcomer adds its queue to the one that it took for the route, so they must learn soon. A shorter
+  // round trip hides little.
+  [[nodiscard]] bool hurried(Duration round_trip) const {
+    return hurried_lulls_ < most_hurried_lulls && round_trip > std::chrono::microseconds(80) &&
+           round_trip < far;
+  }
 
   std::uint16_t tick_ = 0;
+  std::uint8_t hurried_lulls_ = 0;
 };
 
 }  // namespace sluice::dataplane

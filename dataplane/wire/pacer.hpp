@@ -12,6 +12,7 @@ namespace sluice::dataplane {
 class Pacer {
  public:
   [[nodiscard]] bool allows(Instant now) const { return next_ <= now; }
+  [[nodiscard]] bool between_pauses(Instant now) const { return now < resume_ && allows(now); }
   // When there will be a batch worth waking for.
   [[nodiscard]] Instant next_batch() const { return next_ + slack_ / 2; }
 
@@ -20,7 +21,11 @@ class Pacer {
     slack_ = std::max(round_trip / 8, least_slack + 4 * host_lag);
   }
 
-  void pause(Duration length, Instant now) { next_ = std::max(next_, now) + length; }
+  // One frame may leave between the two pauses.
+  void pause(Duration first, Duration second, Instant now) {
+    next_ = now + first;
+    resume_ = next_ + second;
+  }
 
   void sent(std::uint32_t bytes, Instant now) {
     // What passes without leave is small, and a debt for it would hold up bulk long after.
@@ -29,13 +34,14 @@ class Pacer {
     noise_ = noise_ * 1664525 + 1013904223 + static_cast<std::uint32_t>(now.time_since_epoch().count());
     const float stretch = 0.5F + static_cast<float>(noise_) * 0x1p-32F;
     const Duration takes{static_cast<std::int64_t>(static_cast<float>(bytes) * ns_per_byte_ * stretch)};
-    next_ = std::max(next_, now - slack_) + takes;
+    next_ = std::max(std::max(next_, now - slack_) + takes, resume_);
   }
 
  private:
   static constexpr Duration least_slack = std::chrono::microseconds(2);
 
   Instant next_{};
+  Instant resume_{};  // the end of the second pause
   Duration slack_{};  // unused time that is kept, so that a host which comes late can send a batch
   float ns_per_byte_ = 0;
   std::uint32_t noise_ = 0;

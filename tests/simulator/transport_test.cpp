@@ -61,6 +61,17 @@ TEST(Congestion, SendersThatBeginBehindAQueueTakeOnlyTheirShare) {
   EXPECT_GE(result.slowest_to_fastest, 0.5);
 }
 
+TEST(Congestion, ACrowdThatArrivesOneByOneDoesNotPileQueueUponQueue) {
+  const Sharing result = send_to_one_receiver(128, {.rail = fast_without_ecn,
+                                                    .warm_up = 20ms,
+                                                    .length = 12ms,
+                                                    .message_bytes = 128 << 10,
+                                                    .stagger = 100us});
+  EXPECT_GT(result.total, 0.9);
+  EXPECT_GE(result.slowest_to_fastest, 0.5);
+  EXPECT_EQ(result.overflows, 0U);
+}
+
 TEST(Congestion, EachKeepsAQuarterBesideTcpAndTheQueueGoesWithIt) {
   for (const bool tcp_first : {true, false}) {
     const Rivalry result = run_beside_tcp({.rail{.cable{.gigabits = 0.1, .buffer_bytes = 150'000}},
