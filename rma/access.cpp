@@ -51,34 +51,42 @@ Errc Cutter::gather(Stride local) {
 // Finds the bounds, and whatever would be refused only after earlier steps had been applied.
 Errc Cutter::measure() {
   const std::uint64_t unit = is_atomic(rest_.verb) ? size_of(rest_.type) : 1;
-  std::uint64_t low = 0;
-  std::uint64_t high = size_;
+  Bounds bounds{0, size_};
+  Errc error = Errc::ok;
   if (is_set(stride_)) {
-    if (!extents_.empty() || stride_.block == 0 || size_ % stride_.block != 0) return Errc::invalid_argument;
-    if ((stride_.block | stride_.step) % unit != 0) return Errc::misaligned;
-    if (size_ != 0 && (__builtin_mul_overflow(size_ / stride_.block - 1, stride_.step, &high) ||
-                       __builtin_add_overflow(high, stride_.block, &high))) {
-      return Errc::out_of_range;
-    }
-    if (size_ == 0 || stride_.block == stride_.step) stride_ = {};
+    error = measure_stride(unit, bounds);
   } else if (!extents_.empty()) {
-    skip_empty_extents();
-    std::uint64_t total = 0;
-    high = 0;
-    low = extents_.empty() ? 0 : extents_.front().offset;
-    for (const Extent& extent : extents_) {
-      if (extent.size == 0) continue;
-      if (__builtin_add_overflow(total, extent.size, &total)) return Errc::invalid_argument;
-      if (((extent.offset - extents_.front().offset) | extent.size) % unit != 0) return Errc::misaligned;
-      if (extent.offset + extent.size < extent.size) return Errc::out_of_range;
-      low = std::min(low, extent.offset);
-      high = std::max(high, extent.offset + extent.size);
-    }
-    if (total != size_) return Errc::invalid_argument;
+    error = measure_extents(unit, bounds);
   }
-  if (rest_.offset + high < high) return Errc::out_of_range;
-  shape_ = {.low = rest_.offset + low, .high = rest_.offset + high};
+  if (error != Errc::ok) return error;
+  if (rest_.offset + bounds.high < bounds.high) return Errc::out_of_range;
+  shape_ = {.low = rest_.offset + bounds.low, .high = rest_.offset + bounds.high};
   return Errc::ok;
+}
+
+Errc Cutter::measure_stride(std::uint64_t unit, Bounds& bounds) {
+  if (!extents_.empty() || stride_.block == 0 || size_ % stride_.block != 0) return Errc::invalid_argument;
+  if ((stride_.block | stride_.step) % unit != 0) return Errc::misaligned;
+  if (size_ != 0 && (__builtin_mul_overflow(size_ / stride_.block - 1, stride_.step, &bounds.high) ||
+                     __builtin_add_overflow(bounds.high, stride_.block, &bounds.high))) {
+    return Errc::out_of_range;
+  }
+  if (size_ == 0 || stride_.block == stride_.step) stride_ = {};
+  return Errc::ok;
+}
+
+Errc Cutter::measure_extents(std::uint64_t unit, Bounds& bounds) {
+  skip_empty_extents();
+  bounds = {extents_.empty() ? 0 : extents_.front().offset, 0};
+  std::uint64_t total = 0;
+  for (const Extent& extent : extents_) {
+    if (extent.size == 0) continue;
+    if (__builtin_add_overflow(total, extent.size, &total)) return Errc::invalid_argument;
+    if (((extent.offset - extents_.front().offset) | extent.size) % unit != 0) return Errc::misaligned;
+    if (extent.offset + extent.size < extent.size) return Errc::out_of_range;
+    bounds = {std::min(bounds.low, extent.offset), std::max(bounds.high, extent.offset + extent.size)};
+  }
+  return total == size_ ? Errc::ok : Errc::invalid_argument;
 }
 
 void Cutter::skip_empty_extents() {

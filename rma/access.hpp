@@ -79,8 +79,16 @@ class Cutter {
   void advance();
 
  private:
+  // From the target's offset.
+  struct Bounds {
+    std::uint64_t low;
+    std::uint64_t high;
+  };
+
   Errc gather(Stride local);
   Errc measure();
+  Errc measure_stride(std::uint64_t unit, Bounds& bounds);
+  Errc measure_extents(std::uint64_t unit, Bounds& bounds);
   [[nodiscard]] std::uint64_t remote_run() const;
   void skip_empty_extents();
 

@@ -26,6 +26,16 @@ std::size_t inline_limit(const Track& track, const Step& step) {
 
 bool may_notify(const Track& track) { return *track.terms.allowance != 0; }
 
+// Takes down a fence that has nothing to wait for.
+[[gnu::always_inline]] inline bool may_begin(Track& track, const Step& step, const AccessOptions& options) {
+  if (step.size > inline_limit(track, step) || !track.queue.empty()) return false;
+  if (track.fence || options.fence) [[unlikely]] {
+    if (track.pending.size() != 0) return false;
+    track.fence = false;
+  }
+  return !options.notice || (track.notices.empty() && may_notify(track));
+}
+
 void write_notice(Track& track, std::byte* to, const Notice& notice) {
   store_record(to, record::Notice{static_cast<std::uint8_t>(notice.immediate.has_value()),
                                   static_cast<std::uint8_t>(notice.as_completion), notice.lane, notice.tag,
@@ -174,13 +184,8 @@ Pending* Origin::request_bulk(Track& track, Cutter& cutter) {
 }
 
 Errc Origin::begin_at_once(Track& track, const Step& step, Owner owner, const AccessOptions& options) {
-  if (step.size > inline_limit(track, step) || !track.queue.empty()) return Errc::would_block;
-  if (track.fence || options.fence) [[unlikely]] {
-    if (track.pending.size() != 0) return Errc::would_block;
-    track.fence = false;
-  }
+  if (!may_begin(track, step, options)) return Errc::would_block;
   const Notice* const notice = options.notice ? &*options.notice : nullptr;
-  if (notice != nullptr && (!track.notices.empty() || !may_notify(track))) return Errc::would_block;
 
   Errc error = Errc::ok;
   if (const Exposure* const region = enter(track, step.key)) {
@@ -263,6 +268,36 @@ void Origin::stir(Track& track) {
   }
 }
 
+bool Origin::issue_inline(Track& track, AccessId id, Access& access) {
+  Cutter& cutter = access.cutter;
+  const std::size_t limit = inline_limit(track, cutter.peek(0));
+  const Step* step = &cutter.peek(limit);
+  if (step->shape != nullptr && step->size > limit - shape_allowance)
+    step = &cutter.peek(limit - shape_allowance);
+  if (step->source.on_device()) step = fetch_source(*step);
+  if (step == nullptr) {
+    access.error = Errc::device_failure;
+    return true;
+  }
+  // The notice of a single step need not wait for the answer, if no earlier notice does.
+  const bool notifies =
+      access.notice && step->last && !cutter.started() && track.notices.front() == id && may_notify(track);
+  Pending* const pending =
+      request(track, *step, notifies ? &*access.notice : nullptr, access.more || !step->last);
+  if (pending == nullptr) return false;
+  if (notifies) {
+    access.notice.reset();
+    track.notices.pop_front();
+  }
+  const bool quiet = access.local && !access.notice;
+  pending->role = quiet ? Pending::Role::quiet : Pending::Role::part;
+  pending->word = raw(id);
+  access.open += quiet ? 0 : 1;
+  access.affecting |= quiet;
+  cutter.advance();
+  return true;
+}
+
 bool Origin::issue_step(Track& track, AccessId id, Access& access, std::size_t& copied) {
   Cutter& cutter = access.cutter;
   if (const Exposure* const region = enter(track, cutter.key())) {
@@ -281,30 +316,7 @@ bool Origin::issue_step(Track& track, AccessId id, Access& access, std::size_t& 
     access.bulk.push_back(serial);
     ++access.open;
   } else {
-    const std::size_t limit = inline_limit(track, cutter.peek(0));
-    const Step* step = &cutter.peek(limit);
-    if (step->shape != nullptr && step->size > limit - shape_allowance)
-      step = &cutter.peek(limit - shape_allowance);
-    if (step->source.on_device()) step = fetch_source(*step);
-    if (step == nullptr) {
-      access.error = Errc::device_failure;
-      return true;
-    }
-    // The notice of a single step need not wait for the answer, if no earlier notice does.
-    const bool notifies =
-        access.notice && step->last && !cutter.started() && track.notices.front() == id && may_notify(track);
-    Pending* const pending =
-        request(track, *step, notifies ? &*access.notice : nullptr, access.more || !step->last);
-    if (pending == nullptr) return false;
-    if (notifies) {
-      access.notice.reset();
-      track.notices.pop_front();
-    }
-    const bool quiet = access.local && !access.notice;
-    pending->role = quiet ? Pending::Role::quiet : Pending::Role::part;
-    pending->word = raw(id);
-    access.open += quiet ? 0 : 1;
-    access.affecting |= quiet;
+    return issue_inline(track, id, access);
   }
   cutter.advance();
   return true;

@@ -74,6 +74,7 @@ class Origin {
   Pending* request_bulk(Track& track, Cutter& cutter);
   Pending& add_pending(Track& track, const Step& step);
   // False if it must wait.
+  bool issue_inline(Track& track, AccessId id, Access& access);
   bool issue_step(Track& track, AccessId id, Access& access, std::size_t& copied);
   std::size_t issue(Track& track);
   std::size_t send_notices(Track& track);

@@ -1,4 +1,5 @@
 // What happens when a client, or the daemon, is killed or stopped.
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <random>

@@ -50,6 +50,7 @@ TEST_P(Access, RandomConcurrentOperationsAgreeWithAPlainModel) {
     const Exposed exposed(b, model.region_size(), seed % 2 == 0);
     {
       std::vector<std::jthread> threads;
+      threads.reserve(origins.size());
       for (std::size_t index = 0; index < origins.size(); ++index)
         threads.emplace_back(
             [&, index] { carry_out(*origins[index], exposed.at(targets[index]), model.plan(index)); });
