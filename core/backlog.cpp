@@ -4,7 +4,7 @@
 
 namespace sluice {
 
-bool Backlog::send(Carrier& carrier, ChannelId channel) {
+bool Backlog::send(Carrier& carrier, ChannelId channel, bool more) {
   constexpr std::size_t piece = 1024;
   const std::size_t before = sent_;
   while (sent_ < bytes_.size()) {
@@ -17,7 +17,7 @@ bool Backlog::send(Carrier& carrier, ChannelId channel) {
     std::byte* const room = carrier.reserve(channel, size);
     if (room == nullptr) break;
     std::memcpy(room, &bytes_[sent_], size);
-    carrier.commit(channel, size);
+    more ? carrier.commit_more(channel, size) : carrier.commit(channel, size);
     sent_ += size;
   }
   const bool any = sent_ != before;

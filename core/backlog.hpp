@@ -19,8 +19,8 @@ class Backlog {
     return &bytes_[bytes_.size() - size];
   }
 
-  // Sends as many as there is room for. False if that was none.
-  bool send(Carrier& carrier, ChannelId channel);
+  // Sends as many as there is room for. False if that was none. With `more`, as Carrier::commit_more.
+  bool send(Carrier& carrier, ChannelId channel, bool more = false);
 
   [[nodiscard]] Bytes unsent() const { return Bytes(bytes_).subspan(sent_); }
 

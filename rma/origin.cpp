@@ -130,7 +130,7 @@ std::size_t head_size(const Step& step) {
   if (track.pending.size() == window::requests || !track.control.empty()) return nullptr;
   if (!track.batch.takes(track.pending.tail(), step)) [[unlikely]] {
     track.batch.move_to(track.control);
-    track.control.send(*track.terms.carrier, track.terms.channel);
+    track.control.send(*track.terms.carrier, track.terms.channel, /*more=*/true);
   }
   track.batch.add(track.pending.tail(), step);
   if (track.Busy::alone()) busy_.push_back(track);
