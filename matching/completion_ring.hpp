@@ -30,7 +30,8 @@ class CompletionRing {
   template <class Work>
   std::size_t pop_after(std::span<Completion> into, Work work) {
     if (!empty()) {
-      work();
+      // While there are more than the caller can take, what it sends in return is left to gather.
+      if (into.empty() || tail_ - head_ <= into.size()) work();
       return pop(into);
     }
     lent_ = into.data();
