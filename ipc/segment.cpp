@@ -68,7 +68,7 @@ Segment Segment::adopt(const Fd& fd, std::size_t size) {
   return {fd.get(), size};
 }
 
-Segment Segment::keep(Fd fd, std::size_t size) {
+Segment Segment::keep(Fd&& fd, std::size_t size) {
   Segment segment = adopt(fd, size);
   segment.fd_ = std::move(fd);
   return segment;

@@ -22,8 +22,8 @@ class Segment {
   // protocol_violation unless it is a writable, size-sealed, ordinary memfd of exactly `size` bytes.
   static Segment adopt(const Fd& fd, std::size_t size);
 
-  // The same, but keeps it, so that it can be passed on.
-  static Segment keep(Fd fd, std::size_t size);
+  // The same, but keeps it, so that it can be passed on. One that is refused stays the caller's.
+  static Segment keep(Fd&& fd, std::size_t size);
 
   Segment() = default;
   Segment(Segment&& other) noexcept { swap(other); }

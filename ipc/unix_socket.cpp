@@ -1,5 +1,7 @@
 #include "ipc/unix_socket.hpp"
 
+#include <fcntl.h>
+
 #include <cerrno>
 #include <cstring>
 
@@ -26,6 +28,19 @@ void take_descriptors(msghdr& header, Received& received) {
       if (count < max_passed_descriptors) received.descriptors[count++] = std::move(fd);
     }
   }
+}
+
+struct Glance {
+  ssize_t size = 0;  // as from recv, of one byte at most
+  bool descriptors = false;
+};
+
+Glance glance(int socket) {
+  std::byte first{};
+  iovec piece{&first, sizeof first};
+  msghdr header{.msg_iov = &piece, .msg_iovlen = 1};
+  const ssize_t size = recvmsg(socket, &header, MSG_PEEK | MSG_DONTWAIT);
+  return {size, (header.msg_flags & MSG_CTRUNC) != 0};
 }
 
 }  // namespace
@@ -119,6 +134,16 @@ Received UnixSocket::receive(MutableBytes buffer, int flags) const {
   return received;
 }
 
+void UnixSocket::skip() const {
+  std::byte first{};
+  const auto drop = [&] { return recv(fd_.get(), &first, sizeof first, MSG_DONTWAIT); };
+  if (drop() < 0 && errno == ECONNRESET) drop();
+}
+
+bool UnixSocket::descriptors_are_next() const { return glance(fd_.get()).descriptors; }
+
+void UnixSocket::leave_to_exit() const { fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0); }
+
 void UnixSocket::ring_doorbell() const {
   const std::byte chime{};
   ::send(fd_.get(), &chime, sizeof chime, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -127,9 +152,9 @@ void UnixSocket::ring_doorbell() const {
 bool UnixSocket::clear_doorbell() const {
   constexpr int most_at_once = 16;
   for (int count = 0; count < most_at_once; ++count) {
-    std::byte chime{};
-    const ssize_t size = recv(fd_.get(), &chime, sizeof chime, MSG_DONTWAIT);
-    if (size <= 0) return size < 0 && errno == EAGAIN;
+    const auto [size, descriptors] = glance(fd_.get());
+    if (size <= 0 || descriptors) return size < 0 && errno == EAGAIN;
+    skip();
   }
   return true;
 }

@@ -75,10 +75,18 @@ class UnixSocket {
   // Leaves the message queued, with its descriptors, so that it outlasts a shortage of them.
   [[nodiscard]] Received peek(MutableBytes buffer) const;
 
+  // Drops the next message. Peek first: if it holds the last copy of a descriptor, this waits for the close.
+  void skip() const;
+  [[nodiscard]] bool descriptors_are_next() const;
+
   // Makes the other end readable with a one-byte message. A full queue is readable already.
   void ring_doorbell() const;
-  // Discards a bounded number of messages. False once the other side has closed.
+  // Discards a bounded number of messages. False once the other side has closed, or sent descriptors, which
+  // stay queued.
   [[nodiscard]] bool clear_doorbell() const;
+
+  // Keeps it open until the process ends. Only then does the kernel not linger over descriptors queued in it.
+  void leave_to_exit() const;
 
   // Who connected or listened, as this process's namespaces see them: the pid is 0 if they cannot.
   [[nodiscard]] std::optional<ucred> peer() const;

@@ -7,7 +7,7 @@ sluice_library(estate SOURCES estate.cpp USES sluice_node)
 target_link_libraries(sluice_estate PRIVATE cereal::cereal)
 
 sluice_library(mgmt
-  SOURCES accounts.cpp capture.cpp crew.cpp daemon.cpp exporter.cpp privileges.cpp readings.cpp
+  SOURCES accounts.cpp capture.cpp crew.cpp daemon.cpp exporter.cpp janitor.cpp privileges.cpp readings.cpp
     rail_set.cpp reception.cpp reception_estate.cpp service.cpp service_takeover.cpp
     socket_file.cpp status.cpp succession.cpp
   USES sluice_estate sluice_hw sluice_topology)

@@ -42,7 +42,8 @@ Accounts::Accounts(const UserLimits& limits, std::size_t cores)
 
 void Accounts::budget_descriptors(std::size_t queues) {
   constexpr std::size_t per_queue = 4;  // what a driver opens as it goes
-  constexpr std::size_t spare = 24;     // for scrapes, and for descriptors that arrive with a request
+  constexpr std::size_t spare =
+      24;  // for scrapes, descriptors that arrive with a request, and sockets being closed
   std::error_code unreadable;
   const std::size_t open =
       std::distance(std::filesystem::directory_iterator("/proc/self/fd", unreadable), {});
@@ -59,7 +60,7 @@ std::size_t Accounts::descriptors_held() const {
   return descriptors_per_client * counters_.clients.get() + regions_;
 }
 
-void Accounts::check_client(uid_t user) {
+void Accounts::check_client(uid_t user, std::size_t unclosed) {
   Account& account = account_of(user);
   if (account.clients.get() >= limits_.endpoints) {
     refuse(account.refusals,
@@ -67,13 +68,13 @@ void Accounts::check_client(uid_t user) {
            account.clients.get());
   }
   const bool full = counters_.clients.get() >= most_clients;
-  if (full || descriptors_held() + descriptors_per_client > descriptors_) {
+  if (full || descriptors_held() + unclosed + descriptors_per_client > descriptors_) {
     refuse(account.refusals, "it has {} clients, which is its limit; close some endpoints{}",
            counters_.clients.get(), full ? "" : ", or raise its `ulimit -n`");
   }
 }
 
-void Accounts::check_region(uid_t user, std::size_t size) {
+void Accounts::check_region(uid_t user, std::size_t size, std::size_t unclosed) {
   Account& account = account_of(user);
   if (size > limits_.shared_bytes - std::min(limits_.shared_bytes, account.shared_bytes.get())) {
     refuse(account.refusals,
@@ -83,7 +84,7 @@ void Accounts::check_region(uid_t user, std::size_t size) {
   }
   // Regions leave half of the descriptors to clients, and each user leaves half of the regions to others.
   const std::size_t room = std::min(most_regions, descriptors_ / 2);
-  if (regions_ >= room || account.regions >= room / 2 || descriptors_held() >= descriptors_) {
+  if (regions_ >= room || account.regions >= room / 2 || descriptors_held() + unclosed >= descriptors_) {
     refuse(account.refusals,
            "user {} has shared {} blocks, and it has room for no more; allocate fewer and larger ones{}",
            user, account.regions, room == most_regions ? "" : ", or raise its `ulimit -n`");
@@ -140,16 +141,20 @@ Accounts::Account& Accounts::account_of(uid_t user) {
   const std::scoped_lock lock(mutex_);
   if (accounts_.size() >= most_accounts) {
     std::erase_if(accounts_, [](const auto& entry) {
-      const auto holds_buffers = [](const node::UserUsage& usage) { return usage.buffered_bytes.get() != 0; };
-      return entry.second.clients.get() == 0 &&
-             std::ranges::none_of(entry.second.usage_by_core, holds_buffers);
+      const auto in_use = [](const node::UserUsage& usage) {
+        return usage.buffered_bytes.get() != 0 || usage.questions.get() != 0;
+      };
+      return entry.second.clients.get() == 0 && std::ranges::none_of(entry.second.usage_by_core, in_use);
     });
   }
   const std::size_t cores = clients_by_core_.size();
   Account& account = accounts_[user];
   account.clients_by_core.resize(cores);
   account.usage_by_core = std::vector<node::UserUsage>(cores);
-  for (node::UserUsage& usage : account.usage_by_core) usage.buffer_limit = limits_.buffer_bytes / cores;
+  for (node::UserUsage& usage : account.usage_by_core) {
+    usage.buffer_limit = limits_.buffer_bytes / cores;
+    usage.uid = user;
+  }
   return account;
 }
 

@@ -48,13 +48,15 @@ class Accounts {
 
   [[nodiscard]] std::size_t descriptors_held() const;
 
-  // These throw Error, with the limit and the remedy.
-  void check_client(uid_t user);
-  void check_region(uid_t user, std::size_t size);
+  // These throw Error, with the limit and the remedy. `unclosed` descriptors are nobody's now, but still
+  // open.
+  void check_client(uid_t user, std::size_t unclosed);
+  void check_region(uid_t user, std::size_t size, std::size_t unclosed);
 
   // The core with the fewest of the user's clients, and of those the one with the fewest of anyone's.
   EngineIndex choose_core(uid_t user);
 
+  node::UserUsage& usage(uid_t user, EngineIndex core) { return account_of(user).usage_by_core[core]; }
   node::UserUsage& add_client(uid_t user, EngineIndex core);
   void remove_client(uid_t user, EngineIndex core);
   void add_region(uid_t user, std::size_t size);

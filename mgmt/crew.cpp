@@ -79,11 +79,14 @@ std::vector<CoreImage> Crew::save() const {
   return images;
 }
 
-void Crew::restore(std::span<const CoreImage> images, const node::Tenants& tenants) {
+void Crew::restore(std::span<const CoreImage> images, const node::Tenants& tenants, Accounts& accounts) {
   require_intact(images.size() == members_.size());
   const Instant now = Clock::now();
   for (std::size_t index = 0; index < images.size(); ++index) {
-    members_[index].poller.restore(images[index].poller, tenants, now);
+    const auto users = [&](uid_t user) -> auto& {
+      return accounts.usage(user, static_cast<EngineIndex>(index));
+    };
+    members_[index].poller.restore(images[index].poller, tenants, users, now);
     members_[index].handshaker.restore(images[index].handshaker, members_.size(), now);
   }
 }

@@ -12,6 +12,7 @@
 
 #include "dataplane/handshaker.hpp"
 #include "hw/topology.hpp"
+#include "mgmt/accounts.hpp"
 #include "mgmt/estate.hpp"
 #include "node/poller.hpp"
 
@@ -64,7 +65,7 @@ class Crew {
   // After `catch_up`.
   [[nodiscard]] std::vector<CoreImage> save() const;
   // Before the first `start`. Throws Error.
-  void restore(std::span<const CoreImage> images, const node::Tenants& tenants);
+  void restore(std::span<const CoreImage> images, const node::Tenants& tenants, Accounts& accounts);
 
   // It leaves at the next `exchange`.
   void post(EngineIndex member, const node::Order& order) { members_[member].poller.orders().post(order); }

@@ -11,7 +11,7 @@
 namespace sluice::mgmt {
 
 // Both daemons must have the same. Raise it with any change to the structs here, or to those that they hold.
-inline constexpr std::uint64_t estate_version = 1;
+inline constexpr std::uint64_t estate_version = 2;
 
 // What the successor needs before the pause, to get ready or to refuse.
 struct Terms {
@@ -21,12 +21,15 @@ struct Terms {
   std::int32_t numa_node = -1;  // of the first
   std::uint16_t port = 0;
   std::uint64_t engines = 0;
-  bool encrypted = false;
-  std::uint64_t descriptors = 0;  // about how many will come with the estate
+  std::string key_file;                   // that it follows, if any
+  std::uint32_t key_generation = 0;       // zero without a key
+  std::vector<std::string> fingerprints;  // of the previous key, the current and the next
+  std::uint64_t descriptors = 0;          // about how many will come with the estate
 
   [[nodiscard]] bool all_inherited() const { return std::ranges::count(inherited, false) == 0; }
   void serialize(auto& archive) {
-    archive(wire_version, rails, inherited, numa_node, port, engines, encrypted, descriptors);
+    archive(wire_version, rails, inherited, numa_node, port, engines, key_file, key_generation, fingerprints,
+            descriptors);
   }
 };
 

@@ -29,7 +29,8 @@ void check(const Settings& settings, const Terms& terms) {
   const auto listed = [](const auto& rails) { return fmt::to_string(fmt::join(rails, " ")); };
   require_same("the version of the wire protocol", terms.wire_version, dataplane::wire_version);
   const auto on_or_off = [](bool on) { return std::string_view(on ? "on" : "off"); };
-  require_same("encryption (--key-file)", on_or_off(terms.encrypted), on_or_off(!settings.key_file.empty()));
+  require_same("encryption (--key-file)", on_or_off(terms.key_generation != 0),
+               on_or_off(!settings.key_file.empty()));
   require_same("the port", terms.port, settings.port);
   require_same("the number of polling cores", terms.engines, settings.engines());
   if (!settings.rails.empty()) require_same("the rails", listed(terms.rails), listed(settings.rails));

@@ -23,7 +23,7 @@ Reception::Reception(const ipc::UnixSocket& listener, Crew& crew, Accounts& acco
   if (!sockets_.add(listener.descriptor(), listener_key)) fail_system("watch the daemon's socket");
 }
 
-bool Reception::busy() const { return attaching_ >= accounts_.most_attaching(); }
+bool Reception::busy() const { return attaching_ >= accounts_.most_attaching() || janitor_.behind(); }
 
 Instant Reception::next_deadline() const {
   const Caller* const oldest = arrivals_.empty() ? nullptr : callers_.find(arrivals_.front());
@@ -43,6 +43,23 @@ void Reception::serve(Instant now) {
   expire(now);
 }
 
+Instant Reception::tend(Instant now) {
+  const Instant again = janitor_.tend(now);
+  std::erase_if(on_hold_, [&](ClientId id) {
+    const Caller* const caller = callers_.find(id);
+    if (caller == nullptr || caller->dismissed) return true;
+    return !janitor_.behind(caller->credentials.uid) && sockets_.add(caller->socket.descriptor(), raw(id));
+  });
+  return again;
+}
+
+void Reception::leave_to_exit() const {
+  listener_.leave_to_exit();
+  for (const ClientId id : arrivals_) {
+    if (const Caller* const caller = callers_.find(id)) caller->socket.leave_to_exit();
+  }
+}
+
 // One at a time, so that a crowd's first arrivals are heard before its last push them out.
 void Reception::accept(Instant now) {
   ipc::UnixSocket socket = listener_.accept();
@@ -52,7 +69,7 @@ void Reception::accept(Instant now) {
   if (sockets_.add(caller.socket.descriptor(), raw(id))) {
     arrivals_.push_back(id);
   } else {
-    callers_.erase(id);
+    remove(id);
   }
 }
 
@@ -75,24 +92,33 @@ void Reception::make_room() {
   arrivals_.erase(oldest);
 }
 
+// The message stays queued until its descriptors are all in hand, so this thread never has the last copy of
+// one.
 void Reception::hear(ClientId id, Caller& caller) {
-  std::array<std::byte, 256> buffer{};  // room for another version's request
-  ipc::Received received = caller.socket.receive(buffer);
-  if (received.result == ipc::Io::again) return;
-  Bytes bytes = Bytes(buffer).first(received.size);
-  ipc::Request request;
-  if (received.result != ipc::Io::done || !take(bytes, request)) {
-    dismiss(id);
+  const uid_t user = caller.credentials.uid;
+  if (janitor_.behind(user) && caller.socket.descriptors_are_next()) {
+    sockets_.remove(caller.socket.descriptor());
+    on_hold_.insert(id);
     return;
   }
-  try {
-    grant(id, caller, request, std::move(received.descriptors[0]));
-  } catch (const Error& error) {
-    reply(id, {.error = error.code()}, error.what());
+  std::array<std::byte, 256> buffer{};  // room for another version's request
+  ipc::Received received = caller.socket.peek(buffer);
+  if (received.result == ipc::Io::again) return;
+  Bytes bytes = Bytes(buffer).first(received.size);
+  if (ipc::Request request; received.result == ipc::Io::done && take(bytes, request)) {
+    caller.socket.skip();
+    try {
+      grant(id, caller, request, received.descriptors[0]);
+    } catch (const Error& error) {
+      reply(id, {.error = error.code()}, error.what());
+    }
+  } else {
+    dismiss(id);
   }
+  for (Fd& unwanted : received.descriptors) janitor_.discard(user, std::move(unwanted));
 }
 
-void Reception::grant(ClientId id, Caller& caller, const ipc::Request& request, Fd memory) {
+void Reception::grant(ClientId id, Caller& caller, const ipc::Request& request, Fd& memory) {
   if (request.kind == ipc::Request::Kind::takeover && !caller.segment && id != capturing_) {
     return admit_successor(id, caller, request);
   }
@@ -104,9 +130,9 @@ void Reception::grant(ClientId id, Caller& caller, const ipc::Request& request, 
   if (request.kind == ipc::Request::Kind::status && !caller.segment) {
     request.size == 0 ? survey_for(id) : send_status(id, caller, request.size);
   } else if (request.kind == ipc::Request::Kind::attach && !caller.segment) {
-    attach(id, caller, std::move(memory));
+    attach(id, caller, memory);
   } else if (request.kind == ipc::Request::Kind::share && caller.segment) {
-    share(id, caller, std::move(memory), request.size);
+    share(id, caller, memory, request.size);
   } else if (request.kind == ipc::Request::Kind::capture && !caller.segment) {
     start_capture(id, caller);
   } else {
@@ -114,12 +140,12 @@ void Reception::grant(ClientId id, Caller& caller, const ipc::Request& request, 
   }
 }
 
-void Reception::attach(ClientId id, Caller& caller, Fd memory) {
+void Reception::attach(ClientId id, Caller& caller, Fd& memory) {
   const uid_t user = caller.credentials.uid;
-  accounts_.check_client(user);
-  ipc::Segment segment = ipc::Segment::keep(std::move(memory), ipc::client_segment::size);
-  std::tie(caller.doorbell, caller.clients_doorbell) = ipc::UnixSocket::pair();
-  caller.segment = std::move(segment);
+  accounts_.check_client(user, janitor_.backlog());
+  auto doorbell = ipc::UnixSocket::pair();
+  caller.segment = ipc::Segment::keep(std::move(memory), ipc::client_segment::size);
+  std::tie(caller.doorbell, caller.clients_doorbell) = std::move(doorbell);
   caller.status = std::string();
   caller.core = accounts_.choose_core(user);
   caller.user_usage = &accounts_.add_client(user, caller.core);
@@ -130,18 +156,18 @@ void Reception::attach(ClientId id, Caller& caller, Fd memory) {
                                  &caller.doorbell, &caller.usage, caller.user_usage});
 }
 
-void Reception::share(ClientId id, Caller& caller, Fd memory, std::size_t size) {
+void Reception::share(ClientId id, Caller& caller, Fd& memory, std::size_t size) {
   if (caller.regions.size() == ipc::client_limit::regions ||
       size > ipc::client_limit::region_bytes - caller.shared_bytes) {
     fail(Errc::limit_exceeded, "its limit on shared memory is reached; allocate fewer and larger blocks");
   }
-  accounts_.check_region(caller.credentials.uid, size);
+  accounts_.check_region(caller.credentials.uid, size, janitor_.backlog());
   const ipc::RegionId region{++caller.regions_made};
   add_region(caller, region, std::move(memory), size);
   crew_.post(caller.core, node::order::Share{id, region, caller.regions.at(region).bytes()});
 }
 
-void Reception::add_region(Caller& caller, ipc::RegionId region, Fd memory, std::size_t size) {
+void Reception::add_region(Caller& caller, ipc::RegionId region, Fd&& memory, std::size_t size) {
   caller.regions.emplace(region, ipc::Segment::keep(std::move(memory), size));
   caller.shared_bytes += size;
   accounts_.add_region(caller.credentials.uid, size);
@@ -213,8 +239,16 @@ void Reception::dismiss(ClientId id) {
   if (caller.segment) {
     crew_.post(caller.core, node::order::Detach{id});
   } else {
-    callers_.erase(id);
+    remove(id);
   }
+}
+
+void Reception::remove(ClientId id) {
+  Caller& caller = callers_[id];
+  janitor_.hang_up(std::move(caller.socket));
+  janitor_.hang_up(std::move(caller.doorbell));
+  janitor_.discard(caller.credentials.uid, std::move(caller.segment));
+  callers_.erase(id);
 }
 
 void Reception::handle(const node::report::Attached& report) {
@@ -236,7 +270,9 @@ void Reception::handle(const node::report::Unshared& report) {
 }
 
 void Reception::unshare(Caller& caller, ipc::RegionId region) {
-  const std::size_t size = caller.regions.extract(region).mapped().size();
+  auto entry = caller.regions.extract(region);
+  const std::size_t size = entry.mapped().size();
+  janitor_.discard(caller.credentials.uid, std::move(entry.mapped()));
   caller.shared_bytes -= size;
   accounts_.remove_region(caller.credentials.uid, size);
 }
@@ -255,7 +291,7 @@ void Reception::handle(const node::report::Detached& report) {
   while (!caller.regions.empty()) unshare(caller, caller.regions.begin()->first);
   if (!caller.dismissed) sockets_.remove(caller.socket.descriptor());
   accounts_.remove_client(caller.credentials.uid, caller.core);
-  callers_.erase(report.client);
+  remove(report.client);
 }
 
 }  // namespace sluice::mgmt

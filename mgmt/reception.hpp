@@ -17,6 +17,7 @@
 #include "mgmt/accounts.hpp"
 #include "mgmt/capture.hpp"
 #include "mgmt/crew.hpp"
+#include "mgmt/janitor.hpp"
 #include "mgmt/status.hpp"
 
 namespace sluice::mgmt {
@@ -32,6 +33,10 @@ class Reception {
   [[nodiscard]] int descriptor() const { return sockets_.descriptor(); }
   [[nodiscard]] Instant next_deadline() const;
   void serve(Instant now);
+  // Call this before every wait, even while `busy`, and again by the time that it returns.
+  Instant tend(Instant now);
+  // Before it is destroyed, so that nothing which callers have sent holds up the exit.
+  void leave_to_exit() const;
 
   // A caller that has been allowed to take over. `expect_successor` says whether another may ask.
   ipc::UnixSocket take_successor() { return std::move(successor_); }
@@ -75,18 +80,19 @@ class Reception {
   void expire(Instant now);
   void make_room();
   void hear(node::ClientId id, Caller& caller);
-  void grant(node::ClientId id, Caller& caller, const ipc::Request& request, Fd memory);
-  void attach(node::ClientId id, Caller& caller, Fd memory);
-  void share(node::ClientId id, Caller& caller, Fd memory, std::size_t size);
+  void grant(node::ClientId id, Caller& caller, const ipc::Request& request, Fd& memory);
+  void attach(node::ClientId id, Caller& caller, Fd& memory);
+  void share(node::ClientId id, Caller& caller, Fd& memory, std::size_t size);
   void send_status(node::ClientId id, const Caller& caller, std::size_t offset);
   void survey_for(node::ClientId id);
   void admit_successor(node::ClientId id, Caller& caller, const ipc::Request& request);
-  void add_region(Caller& caller, ipc::RegionId region, Fd memory, std::size_t size);
+  void add_region(Caller& caller, ipc::RegionId region, Fd&& memory, std::size_t size);
   void start_capture(node::ClientId id, const Caller& caller);
   [[nodiscard]] std::string describe() const;
   void reply(node::ClientId id, ipc::Reply reply, std::string_view text = {},
              std::span<const int> descriptors = {});
   void dismiss(node::ClientId id);
+  void remove(node::ClientId id);
   void unshare(Caller& caller, ipc::RegionId region);
 
   const ipc::UnixSocket& listener_;
@@ -95,9 +101,11 @@ class Reception {
   Capture& capture_;
   const StatusPage& status_;
 
+  Janitor janitor_;
   ipc::Watcher sockets_;
   SlotTable<node::ClientId, Caller> callers_;
   std::deque<node::ClientId> arrivals_;  // oldest first; some have attached or gone since
+  std::set<node::ClientId> on_hold_;     // not watched, until the janitor has caught up with their users
   node::ClientId capturing_{};
   std::size_t attaching_ = 0;
   std::set<node::ClientId> awaiting_status_;

@@ -35,8 +35,7 @@ void Service::settle_on(const RailSet& rails) {
             .inherited = rails.inheritable(),
             .numa_node = rails.numa_node(),
             .port = settings_.port,
-            .engines = settings_.engines(),
-            .encrypted = !settings_.key_file.empty()};
+            .engines = settings_.engines()};
 }
 
 // The seeds are always new, so nothing that a predecessor drew is drawn again.
@@ -97,6 +96,7 @@ void Service::run(const Fd& stop_signal) {
       for (Crew::Member& member : crew_->members()) member.handshaker.rekey(key_watch_.keys());
     }
     Instant until = std::min({crew_->exchange(now, listener_), exporter_due_, key_watch_.next_deadline()});
+    until = std::min(until, reception_->tend(now));
     if (drained_ == settings_.engines()) break;
     if (receiving()) until = std::min(until, reception_->next_deadline());
     if (successor_) until = std::min(until, successor_->deadline());

@@ -23,6 +23,7 @@ class Service {
   // The threads must end before the reception unmaps their clients' memory.
   ~Service() {
     if (crew_) crew_->stop();
+    if (reception_) reception_->leave_to_exit();
   }
 
   // Call one. It returns once the polling threads run, or throws Error.

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/log.hpp"
+#include "dataplane/crypto/key_file.hpp"
 #include "mgmt/service.hpp"
 
 namespace sluice::mgmt {
@@ -28,6 +29,29 @@ std::vector<int> numbers_of(std::span<const Fd> descriptors) {
 
 Fd duplicate(int descriptor, int lowest = 0) { return Fd(fcntl(descriptor, F_DUPFD_CLOEXEC, lowest)); }
 
+void describe_keys(const dataplane::KeyWatch& watch, Terms& terms) {
+  using dataplane::fingerprint;
+  const dataplane::Keyring& keys = watch.keys();
+  terms.key_file = watch.path();
+  terms.key_generation = keys.generation;
+  terms.fingerprints = {fingerprint(keys.previous), fingerprint(keys.current), fingerprint(keys.next)};
+}
+
+// Peers would refuse any other key, and every connection would time out. New keys in the same file are the
+// administrator's way to be rid of leaked ones, which the running daemon would follow too.
+void require_related_keys(const dataplane::KeyWatch& watch, const Terms& terms) {
+  const dataplane::Keyring& keys = watch.keys();
+  if (!keys || (!terms.key_file.empty() && terms.key_file == watch.path())) return;
+  require_intact(terms.fingerprints.size() == 3);
+  const std::uint32_t place = keys.generation + 1 - terms.key_generation;
+  if (place < 3 && terms.fingerprints[place] == dataplane::fingerprint(keys.current)) return;
+  fail(Errc::key_mismatch,
+       "a takeover cannot change the key from generation {}, fingerprint {} to {}, which peers would refuse; "
+       "use "
+       "the running daemon's key file, or restart it instead",
+       terms.key_generation, terms.fingerprints[1], summary(keys));
+}
+
 }  // namespace
 
 void Service::take_over() {
@@ -37,6 +61,7 @@ void Service::take_over() {
   // Growing the table of descriptors waits for every core, once a driver has started a thread.
   duplicate(predecessor.descriptor(), static_cast<int>(offer.document.descriptors));
   RailSet rails(settings_, offer.document, numbers_of(std::span(offer.descriptors).subspan(1)));
+  require_related_keys(key_watch_, offer.document);
   socket_.emplace(settings_.socket, settings_.access, ipc::UnixSocket(std::move(offer.descriptors.front())));
   offer.descriptors.clear();
   settle_on(rails);
@@ -50,7 +75,7 @@ void Service::take_over() {
   assemble(rails.finish(), estate.cores);
   reception_.emplace(socket_->socket(), *crew_, accounts_, *capture_, *status_);
   reception_->restore(estate, parcel.descriptors);
-  crew_->restore(estate.cores, reception_->tenants());
+  crew_->restore(estate.cores, reception_->tenants(), accounts_);
   accounts_.budget_descriptors(settings_.engines() * terms_.rails.size());
   drop_root();
   hw::pin_this_thread(placement_.management.value_or(placement_.polling));
@@ -74,6 +99,7 @@ void Service::offer_terms(ipc::UnixSocket successor) {
   reception_->expect_successor(false);
   std::vector<int> descriptors = bound_sockets(crew_->rails());
   descriptors.insert(descriptors.begin(), socket_->socket().descriptor());
+  describe_keys(key_watch_, terms_);
   terms_.descriptors = accounts_.descriptors_held();
   try {
     successor_->allow(time_to_rebuild);
@@ -140,7 +166,7 @@ void Service::reopen_rails(const Estate& estate, std::span<const Fd> sockets) {
       std::this_thread::sleep_for(20ms);
     }
   }
-  crew_->restore(estate.cores, reception_->tenants());
+  crew_->restore(estate.cores, reception_->tenants(), accounts_);
   exporter_due_ = Clock::now();
 }
 

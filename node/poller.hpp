@@ -41,9 +41,9 @@ class Poller {
   // Between runs: obeys orders and makes reports, but takes no frames or commands. Returns the work done.
   std::size_t catch_up();
   // Once it has caught up; and before the first run. Restoring throws Error.
-  [[nodiscard]] PollerImage save() const { return {engine_.save(), roster_.save()}; }
-  void restore(const PollerImage& image, const Tenants& tenants, Instant now) {
-    roster_.restore(image, tenants, now);
+  [[nodiscard]] PollerImage save() const { return roster_.save(); }
+  void restore(const PollerImage& image, const Tenants& tenants, const Users& users, Instant now) {
+    roster_.restore(image, tenants, users, now);
   }
 
   Mailbox<Order>& orders() { return orders_; }
@@ -62,7 +62,7 @@ class Poller {
   void shrink_if_vacant();
   void sleep();
 
-  void obey(const dataplane::Decision& decision, Instant now) { engine_.apply(decision, now); }
+  void obey(const dataplane::Decision& decision, Instant now) { roster_.apply(decision, now); }
   void obey(const order::Attach& order, Instant /*now*/) { roster_.attach(order); }
   void obey(const order::Share& order, Instant /*now*/) { roster_.share(order); }
   void obey(const order::Detach& order, Instant /*now*/) { roster_.detach(order.client); }

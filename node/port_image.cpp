@@ -61,14 +61,14 @@ void cross_check(const PollerImage& image, Successors& successors) {
 
 }  // namespace
 
-std::vector<PortImage> Roster::save() const {
-  std::vector<PortImage> images;
-  images.reserve(seats_.size());
-  for (const Seat& seat : seats_) images.push_back(seat.port->save());
-  return images;
+PollerImage Roster::save() const {
+  PollerImage image{.engine = engine_.save(), .attempts = attempts_.save()};
+  for (const Seat& seat : seats_) image.ports.push_back(seat.port->save());
+  for (const auto& [port, charge] : departed_) image.departed.push_back({port, charge.uid(), charge.get()});
+  return image;
 }
 
-void Roster::restore(const PollerImage& image, const Tenants& tenants, Instant now) {
+void Roster::restore(const PollerImage& image, const Tenants& tenants, const Users& users, Instant now) {
   Successors successors;
   for (const PortImage& old : image.ports) {
     const auto tenant = tenants.find(old.client);
@@ -76,7 +76,8 @@ void Roster::restore(const PollerImage& image, const Tenants& tenants, Instant n
     const order::Attach& attachment = tenant->second.attachment;
     if (!doorbells_.add(attachment.doorbell->descriptor(), raw(old.client)))
       fail_system("watch a client's doorbell");
-    RingPort& port = add_seat(std::make_unique<RingPort>(engine_, attachment, reports_, stirred_, old.port));
+    RingPort& port =
+        add_seat(std::make_unique<RingPort>(engine_, attachment, reports_, attempts_, stirred_, old.port));
     for (const auto& [region, bytes] : tenant->second.regions) port.add_region(region, bytes);
     port.restore(old);
     successors.add(port, old);
@@ -84,6 +85,9 @@ void Roster::restore(const PollerImage& image, const Tenants& tenants, Instant n
   engine_.restore(image.engine, successors, now);
   cross_check(image, successors);
   busy_ = seats_.size();
+  for (const image::Departed& old : image.departed)
+    departed_.emplace_back(Departed{old.port, Charge(users(old.uid))}).charge.set(old.bytes);
+  attempts_.restore(image.attempts, users);
 }
 
 PortImage RingPort::save() const {
@@ -92,7 +96,8 @@ PortImage RingPort::save() const {
                   .command_position = commands_.position(),
                   .commands_read = commands_read_,
                   .batch_read = batch_read_,
-                  .event_position = events_.position()};
+                  .event_position = events_.position(),
+                  .questions = questions_.get()};
   for (const ipc::Outbox::Held& event : events_.held_messages())
     image.events.push_back({event.kind, to_blob(event.bytes)});
   transfers_.save(image);
@@ -106,6 +111,7 @@ void RingPort::restore(const PortImage& image) {
   commands_.resume(image.command_position);
   commands_read_ = image.commands_read;
   batch_read_ = image.batch_read;
+  questions_.set(image.questions);
   events_.resume(image.event_position);
   for (const image::Event& event : image.events) {
     require_intact(event.bytes.size() <= max_record_size);
@@ -119,18 +125,16 @@ void RingPort::restore(const PortImage& image) {
 
 void PortTransfers::save(PortImage& image) const {
   for (const auto& [id, region] : regions_) image.regions.push_back({id, OldPlace::of(region.bytes)});
-  for (const auto& [name, transfer] : transfers_) {
+  transfers_.for_each([&](Slot, const Transfer& transfer) {
     image.transfers.push_back(
-        {name, transfer.channel, transfer.region, transfer.sink, transfer.push, transfer.size});
-  }
+        {transfer.name, transfer.channel, transfer.region, transfer.sink, transfer.push, transfer.size});
+  });
 }
 
 void PortTransfers::restore(const PortImage& image) {
   for (const image::Transfer& old : image.transfers) {
-    require_intact(!hold(old.region, 0, old.size).empty());
-    require_intact(
-        transfers_.emplace(old.name, Transfer{old.channel, old.region, old.sink, old.push, old.size}).second);
-    ++count_by_channel_[old.channel];
+    require_intact(!hold(old.region, 0, old.size).empty() && !by_name_.contains(old.name));
+    add({old.name, old.channel, old.region, old.sink, old.push, old.size});
   }
 }
 

@@ -1,6 +1,7 @@
 // What a polling thread hands to its successor in a new process.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -67,6 +68,24 @@ struct Event {
   void serialize(auto& archive) { archive(kind, bytes); }
 };
 
+// A client that has gone, and whose records are still being delivered.
+struct Departed {
+  dataplane::PortId port{};
+  std::uint32_t uid = 0;
+  std::uint64_t bytes = 0;
+
+  void serialize(auto& archive) { archive(port, uid, bytes); }
+};
+
+struct Attempt {
+  Incarnation peer{};
+  NetAddress remote;
+  EngineIndex engine = 0;
+  std::uint32_t uid = 0;
+
+  void serialize(auto& archive) { archive(peer, remote, engine, uid); }
+};
+
 }  // namespace image
 
 struct PortImage {
@@ -83,18 +102,21 @@ struct PortImage {
   std::vector<image::Transfer> transfers;
   std::vector<image::Exposure> exposures;
   rma::ExecutorImage executor;
+  std::uint64_t questions = 0;
 
   void serialize(auto& archive) {
     archive(client, port, command_position, commands_read, batch_read, event_position, events);
-    archive(channels, next_serial, regions, transfers, exposures, executor);
+    archive(channels, next_serial, regions, transfers, exposures, executor, questions);
   }
 };
 
 struct PollerImage {
   dataplane::EngineImage engine;
   std::vector<PortImage> ports;
+  std::vector<image::Departed> departed;
+  std::vector<image::Attempt> attempts;
 
-  void serialize(auto& archive) { archive(engine, ports); }
+  void serialize(auto& archive) { archive(engine, ports, departed, attempts); }
 };
 
 // A client's memory and descriptors, as the new process has them. The engine's image has its id and secret.
@@ -103,5 +125,8 @@ struct Tenant {
   std::map<ipc::RegionId, MutableBytes> regions;
 };
 using Tenants = std::map<ClientId, Tenant>;
+
+// A user's account on the core that is being restored.
+using Users = std::function<UserUsage&(std::uint32_t uid)>;
 
 }  // namespace sluice::node

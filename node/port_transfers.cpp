@@ -33,7 +33,7 @@ Offence PortTransfers::start(const ipc::command::Transfer& command, ChannelId ch
   if (command.direction > Direction::push || command.peer_offset + command.size < command.size) {
     return "sent a malformed transfer";
   }
-  if (transfers_.contains(command.name)) return "used one name for two transfers";
+  if (by_name_.contains(command.name)) return "used one name for two transfers";
   if (transfers_.size() == ipc::client_limit::transfers) return "started too many transfers";
   if (channel == ChannelId{}) {
     let_go(command.region);
@@ -42,27 +42,32 @@ Offence PortTransfers::start(const ipc::command::Transfer& command, ChannelId ch
   }
 
   const Cookie cookie{raw(command.name)};
-  Transfer transfer{.channel = channel, .region = command.region, .size = command.size};
+  Transfer transfer{.name = command.name, .channel = channel, .region = command.region, .size = command.size};
   if (command.direction == Direction::sink) {
     transfer.sink = engine_.open_sink(channel, bytes, cookie);
   } else {
     transfer.push = engine_.push(channel, command.peer_sink, command.peer_offset, bytes, cookie);
   }
-  transfers_.emplace(command.name, transfer);
-  ++count_by_channel_[channel];
+  add(transfer);
   return nullptr;
+}
+
+void PortTransfers::add(const Transfer& transfer) {
+  const std::uint32_t index = index_of(transfers_.emplace(transfer).id);
+  by_name_.emplace(transfer.name, index);
+  by_channel_[transfer.channel].push_back(transfers_, index);
 }
 
 void PortTransfers::stop(ipc::TransferName name) {
   // Its Done may have crossed the command.
-  if (const auto entry = transfers_.find(name); entry != transfers_.end()) {
-    halt(entry->second);
-    finish(entry, false);
+  if (const auto entry = by_name_.find(name); entry != by_name_.end()) {
+    halt(transfers_.at(entry->second));
+    finish(entry->second, false);
   }
 }
 
 void PortTransfers::complete(ipc::TransferName name) {
-  if (const auto entry = transfers_.find(name); entry != transfers_.end()) finish(entry, true);
+  if (const auto entry = by_name_.find(name); entry != by_name_.end()) finish(entry->second, true);
 }
 
 MutableBytes PortTransfers::bytes_in(ipc::RegionId region) const {
@@ -71,8 +76,8 @@ MutableBytes PortTransfers::bytes_in(ipc::RegionId region) const {
 }
 
 SinkId PortTransfers::find_sink(ipc::TransferName name) const {
-  const auto entry = transfers_.find(name);
-  return entry == transfers_.end() ? SinkId{} : entry->second.sink;
+  const auto entry = by_name_.find(name);
+  return entry == by_name_.end() ? SinkId{} : transfers_.at(entry->second).sink;
 }
 
 void PortTransfers::halt(const Transfer& transfer) {
@@ -83,22 +88,23 @@ void PortTransfers::halt(const Transfer& transfer) {
   }
 }
 
-void PortTransfers::finish(Transfers::iterator entry, bool whole) {
-  events_.post(ipc::event::Done{entry->first, whole ? 1U : 0U});
-  if (whole)
-    entry->second.sink != SinkId{} ? meter_.received(entry->second.size) : meter_.sent(entry->second.size);
-  let_go(entry->second.region);
-  if (--count_by_channel_[entry->second.channel] == 0) count_by_channel_.erase(entry->second.channel);
-  transfers_.erase(entry);
+void PortTransfers::finish(std::uint32_t index, bool whole) {
+  const Transfer& transfer = transfers_.at(index);
+  events_.post(ipc::event::Done{transfer.name, whole ? 1U : 0U});
+  if (whole) transfer.sink != SinkId{} ? meter_.received(transfer.size) : meter_.sent(transfer.size);
+  let_go(transfer.region);
+  const auto others = by_channel_.find(transfer.channel);
+  others->second.erase(transfers_, index);
+  if (others->second.empty()) by_channel_.erase(others);
+  by_name_.erase(transfer.name);
+  transfers_.erase_at(index);
 }
 
 void PortTransfers::end_all(ChannelId channel, bool running) {
-  if (!count_by_channel_.contains(channel)) return;
-  for (auto next = transfers_.begin(); next != transfers_.end();) {
-    const auto entry = next++;
-    if (entry->second.channel != channel) continue;
-    if (running) halt(entry->second);
-    finish(entry, false);
+  for (auto left = by_channel_.find(channel); left != by_channel_.end(); left = by_channel_.find(channel)) {
+    const std::uint32_t index = left->second.front();
+    if (running) halt(transfers_.at(index));
+    finish(index, false);
   }
 }
 

@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "core/index_list.hpp"
+#include "core/slot_table.hpp"
 #include "dataplane/engine.hpp"
 #include "ipc/daemon_protocol.hpp"
 #include "ipc/outbox.hpp"
@@ -57,24 +59,28 @@ class PortTransfers {
 
   // One of `sink` and `push` is set.
   struct Transfer {
+    ipc::TransferName name{};
     ChannelId channel{};
     ipc::RegionId region{};
     SinkId sink{};
     PushId push{};
     std::uint64_t size = 0;
+    ListLinks in_channel{};
   };
-  using Transfers = absl::flat_hash_map<ipc::TransferName, Transfer>;
+  enum class Slot : std::uint64_t {};
 
+  void add(const Transfer& transfer);
   void halt(const Transfer& transfer);
-  void finish(Transfers::iterator entry, bool whole);
+  void finish(std::uint32_t index, bool whole);
   void end_all(ChannelId channel, bool running);
 
   dataplane::Engine& engine_;
   ipc::Outbox& events_;
   Meter meter_;
   absl::flat_hash_map<ipc::RegionId, Region> regions_;
-  Transfers transfers_;
-  absl::flat_hash_map<ChannelId, std::uint32_t> count_by_channel_;  // spares most closes a search
+  SlotTable<Slot, Transfer> transfers_;
+  absl::flat_hash_map<ipc::TransferName, std::uint32_t> by_name_;
+  absl::flat_hash_map<ChannelId, IndexList<&Transfer::in_channel>> by_channel_;
 };
 
 }  // namespace sluice::node

@@ -32,10 +32,12 @@ std::string_view view(const ipc::Text& text) {
 }  // namespace
 
 RingPort::RingPort(dataplane::Engine& engine, const order::Attach& client, Mailbox<Report>& reports,
-                   std::vector<RingPort*>& stirred, std::optional<dataplane::PortId> inherited)
+                   Attempts& attempts, std::vector<RingPort*>& stirred,
+                   std::optional<dataplane::PortId> inherited)
     : engine_(engine),
       client_(client),
       reports_(reports),
+      attempts_(attempts),
       stirred_(stirred),
       port_(inherited ? *inherited : engine.attach(client.endpoint, client.secret, *this)),
       commands_(client.segment + segment::commands, segment::ring),
@@ -159,6 +161,20 @@ Offence RingPort::send(Bytes bytes) {
   return channels_.send(load<ipc::ChannelName>(bytes.data()), bytes.subspan(start));
 }
 
+Offence RingPort::run(const command::Open& command) {
+  std::vector<dataplane::Question>& questions = engine_.questions();
+  const std::size_t asked = questions.size();
+  const Offence offence = channels_.open(command);
+  const auto* const connect =
+      questions.size() == asked ? nullptr : std::get_if<dataplane::ask::Connect>(&questions.back());
+  if (connect == nullptr || attempts_.admit(*connect, *client_.user)) return offence;
+  // Nobody else waits for that site, so it can be answered here, in the handshaker's place.
+  const dataplane::decide::Unreachable refusal{connect->peer, connect->site, Errc::limit_exceeded};
+  questions.pop_back();
+  engine_.apply(refusal, {});
+  return offence;
+}
+
 Offence RingPort::run(const command::Close& command) {
   memory_.executor().forget(channels_.bound_id(command.channel));
   return channels_.close(command);
@@ -181,7 +197,17 @@ Offence RingPort::run(const command::Unshare& command) {
   return offence;
 }
 
+bool RingPort::may_ask(Cookie question) {
+  if (client_.user->refuses_question()) {
+    events_.post(ipc::event::Answered{question, raw(Errc::limit_exceeded), {}});
+    return false;
+  }
+  questions_.set(questions_.get() + 1);
+  return true;
+}
+
 Offence RingPort::run(const command::Publish& command) {
+  if (!may_ask(command.question)) return nullptr;
   engine_.publish(port_, view(command.name), view(command.token), command.question);
   return nullptr;
 }
@@ -192,6 +218,7 @@ Offence RingPort::run(const command::Unpublish& command) {
 }
 
 Offence RingPort::run(const command::Lookup& command) {
+  if (!may_ask(command.question)) return nullptr;
   engine_.lookup(port_, command.node, view(command.name), view(command.token),
                  std::clamp(command.patience, Duration::zero(), longest_patience), command.question);
   return nullptr;
@@ -249,6 +276,7 @@ void RingPort::pushed(Cookie push) {
 
 void RingPort::answered(Cookie question, Errc error, const Locator& locator) {
   stir();
+  if (questions_.get() != 0) questions_.set(questions_.get() - 1);
   events_.post(ipc::event::Answered{question, raw(error), locator});
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "node/attempts.hpp"
 #include "node/mailbox.hpp"
 #include "node/orders.hpp"
 #include "node/port_memory.hpp"
@@ -19,7 +20,8 @@ class RingPort final : public ChannelListener {
   // The port adds itself to `stirred` when the engine has left it something to `settle`. One that is
   // given an `inherited` port must be restored, and so must the engine.
   RingPort(dataplane::Engine& engine, const order::Attach& client, Mailbox<Report>& reports,
-           std::vector<RingPort*>& stirred, std::optional<dataplane::PortId> inherited = {});
+           Attempts& attempts, std::vector<RingPort*>& stirred,
+           std::optional<dataplane::PortId> inherited = {});
 
   [[nodiscard]] const order::Attach& client() const { return client_; }
   [[nodiscard]] dataplane::PortId id() const { return port_; }
@@ -64,13 +66,14 @@ class RingPort final : public ChannelListener {
   SinkId resolve(SinkId named) override;
 
   void stir();
+  bool may_ask(Cookie question);
   std::size_t read_commands(std::size_t budget_bytes);
 
   Offence execute(const ipc::RingEntry& entry);
   template <class Command>
   Offence decode(Bytes bytes);
   Offence send(Bytes bytes);
-  Offence run(const ipc::command::Open& command) { return channels_.open(command); }
+  Offence run(const ipc::command::Open& command);
   Offence run(const ipc::command::Close& command);
   Offence run(const ipc::command::Transfer& command);
   Offence run(const ipc::command::Stop& command);
@@ -86,10 +89,12 @@ class RingPort final : public ChannelListener {
   dataplane::Engine& engine_;
   order::Attach client_;
   Mailbox<Report>& reports_;
+  Attempts& attempts_;
   std::vector<RingPort*>& stirred_;
   dataplane::PortId port_;
   Meter meter_{*client_.usage, *client_.user};
   Charge charge_{*client_.user};
+  Charge questions_{*client_.user, &UserUsage::questions};  // about names
 
   ipc::RingReader commands_;
   ipc::Outbox events_;

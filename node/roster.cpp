@@ -13,7 +13,7 @@ void Roster::attach(const order::Attach& order) {
     reports_.post(report::Detached{order.client, "could not be watched; raise fs.epoll.max_user_watches"});
     return;
   }
-  const RingPort& port = add_seat(std::make_unique<RingPort>(engine_, order, reports_, stirred_));
+  const RingPort& port = add_seat(std::make_unique<RingPort>(engine_, order, reports_, attempts_, stirred_));
   reports_.post(report::Attached{order.client, port.locator()});
 }
 
@@ -36,7 +36,7 @@ void Roster::detach(ClientId client) {
   swap_seats(seat->second, seats_.size() - 1);
 
   RingPort& port = *seats_.back().port;
-  if (Charge charge = port.detach(); engine_.lingers(port.id()))
+  if (Charge charge = port.detach(); charge.get() != 0 && engine_.lingers(port.id()))
     departed_.push_back({port.id(), std::move(charge)});
   doorbells_.remove(port.client().doorbell->descriptor());
   reports_.post(report::Detached{client, port.offence()});
@@ -47,6 +47,11 @@ void Roster::detach(ClientId client) {
 
 void Roster::detach_all() {
   while (!seats_.empty()) detach(seats_.back().port->client().client);
+}
+
+void Roster::apply(const dataplane::Decision& decision, Instant now) {
+  attempts_.hear(decision);
+  engine_.apply(decision, now);
 }
 
 void Roster::answer_doorbell(ClientId client) {

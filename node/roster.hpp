@@ -29,6 +29,9 @@ class Roster {
   void detach(ClientId client);
   void detach_all();
 
+  // As Engine::apply.
+  void apply(const dataplane::Decision& decision, Instant now);
+
   [[nodiscard]] bool empty() const { return seats_.empty(); }
   void answer_doorbell(ClientId client);
 
@@ -45,9 +48,9 @@ class Roster {
 
   // Settles every client, and detaches those that are over. Once that finds no work, they can be saved.
   std::size_t settle_all();
-  [[nodiscard]] std::vector<PortImage> save() const;
-  // The engine too. Throws Error.
-  void restore(const PollerImage& image, const Tenants& tenants, Instant now);
+  // These two take in the engine. The second throws Error.
+  [[nodiscard]] PollerImage save() const;
+  void restore(const PollerImage& image, const Tenants& tenants, const Users& users, Instant now);
 
  private:
   // A client that has gone counts against its user until what it sent has been delivered.
@@ -73,6 +76,7 @@ class Roster {
   Mailbox<Report>& reports_;
   ipc::Watcher& doorbells_;
 
+  Attempts attempts_;
   std::vector<Seat> seats_;  // the busy ones first
   std::size_t busy_ = 0;
   std::size_t next_quiet_ = 0;

@@ -20,9 +20,23 @@ struct alignas(cache_line) ClientUsage : Traffic {
 };
 
 struct alignas(cache_line) UserUsage : Traffic {
+  // Each keeps the management thread asking, ten times a second.
+  static constexpr std::uint64_t most_questions = 4096;
+
+  // Whether the user holds all that it may. If so, that counts as a refusal.
+  [[nodiscard]] bool refuses_buffers() { return refuses(buffered_bytes.get() >= buffer_limit); }
+  [[nodiscard]] bool refuses_question() { return refuses(questions.get() >= most_questions); }
+  [[nodiscard]] bool refuses(bool full) {
+    if (full) [[unlikely]]
+      refusals.add();
+    return full;
+  }
+
   Counter buffered_bytes;  // the daemon's own memory that the user's channels hold
-  Counter refusals;        // channels that failed because that had reached...
+  Counter questions;       // connection attempts, lookups and publications that have had no answer
+  Counter refusals;
   std::uint64_t buffer_limit = 0;
+  std::uint32_t uid = 0;
 };
 
 // Counts for one client and for its user.
@@ -40,39 +54,39 @@ class Meter {
   }
   [[nodiscard]] Counter& channels() const { return client_->channels; }
 
-  // Whether the user holds all the buffers that it may. If so, that counts as a refusal.
-  [[nodiscard]] bool refuses() const {
-    if (user_->buffered_bytes.get() < user_->buffer_limit) [[likely]]
-      return false;
-    user_->refusals.add();
-    return true;
-  }
+  [[nodiscard]] bool refuses() const { return user_->refuses_buffers(); }
 
  private:
   ClientUsage* client_;
   UserUsage* user_;
 };
 
-// Some of a user's buffered bytes, for as long as it lives.
+// Some of what a user holds, for as long as it lives.
 class Charge {
  public:
-  explicit Charge(UserUsage& user) : user_(&user) {}
-  Charge(Charge&& other) noexcept : user_(other.user_), bytes_(std::exchange(other.bytes_, 0)) {}
+  explicit Charge(UserUsage& user, Counter UserUsage::*kind = &UserUsage::buffered_bytes)
+      : user_(&user), kind_(kind) {}
+  Charge(Charge&& other) noexcept
+      : user_(other.user_), kind_(other.kind_), amount_(std::exchange(other.amount_, 0)) {}
   Charge& operator=(Charge&& other) noexcept {
     std::swap(user_, other.user_);
-    std::swap(bytes_, other.bytes_);
+    std::swap(kind_, other.kind_);
+    std::swap(amount_, other.amount_);
     return *this;
   }
   ~Charge() { set(0); }
 
-  void set(std::uint64_t bytes) {
-    if (bytes != bytes_) user_->buffered_bytes.add(bytes - bytes_);
-    bytes_ = bytes;
+  void set(std::uint64_t amount) {
+    if (amount != amount_) (user_->*kind_).add(amount - amount_);
+    amount_ = amount;
   }
+  [[nodiscard]] std::uint64_t get() const { return amount_; }
+  [[nodiscard]] std::uint32_t uid() const { return user_->uid; }
 
  private:
   UserUsage* user_;
-  std::uint64_t bytes_ = 0;
+  Counter UserUsage::*kind_;
+  std::uint64_t amount_ = 0;
 };
 
 }  // namespace sluice::node

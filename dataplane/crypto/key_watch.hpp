@@ -18,6 +18,8 @@ class KeyWatch {
   explicit KeyWatch(const std::string& path = {});
 
   [[nodiscard]] const Keyring& keys() const { return keys_; }
+  // The file that it follows. Empty if there is none, or the keys came through a pipe.
+  [[nodiscard]] std::string path() const { return next_look_ == never ? "" : path_; }
 
   // Whether the keys have changed. A file that has gone bad is reported once, and the keys stay.
   bool refresh(Instant now) { return now >= next_look_ && look(now); }

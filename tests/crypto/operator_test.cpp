@@ -165,6 +165,23 @@ TEST_F(Keys, ADaemonRefusesAnotherKeyOrNoneAndBothEndsSayWhy) {
   }
 }
 
+TEST_F(Keys, ATakeoverIsRefusedAnotherFileWhoseKeyPeersWouldRefuse) {
+  const Keyring keys = read_key_file(file_);
+  const std::string other = file_ + ".other";
+  const Daemon daemon({}, {.environment{{"SLUICE_KEY_FILE", file_}}});
+  const auto successor = [&](const Keyring& given) {
+    write_file(other, key_file_text(given));
+    chmod(other.c_str(), 0600);
+    return Process(daemon.successor(), {.environment{{"SLUICE_KEY_FILE", other}}});
+  };
+  for (const Keyring& unrelated : {generate_keys(), rotate_keys(rotate_keys(keys))}) {
+    EXPECT_THAT(
+        successor(unrelated).wait().err,
+        AllOf(HasSubstr("cannot change the key from " + summary(keys)), HasSubstr(summary(unrelated))));
+  }
+  EXPECT_TRUE(successor(rotate_keys(keys)).wait_for_output("took over"));
+}
+
 TEST_F(Keys, NothingFallsBackToPlainText) {
   Daemon plain;
   EXPECT_THAT(complaint([&] { Endpoint({.socket = plain.socket(), .key_file = file_}); }),

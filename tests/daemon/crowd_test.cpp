@@ -12,6 +12,7 @@
 
 #include "client/daemon/call.hpp"
 #include "core/error.hpp"
+#include "node/usage.hpp"
 #include "tests/daemon/probe.hpp"
 #include "tests/support/network.hpp"
 
@@ -70,7 +71,7 @@ TEST(Users, LimitsRefuseOneUserByNameAndLeaveOthersAlone) {
 
 TEST(Users, ChannelPastTheBufferLimitFailsAndLeavingDoesNotEvadeIt) {
   SLUICE_REQUIRE_ROOT();
-  const Daemon daemon({"--user-buffers", "2MiB"});
+  Daemon daemon({"--user-buffers", "2MiB"});
   const Daemon far;
   Probe receiver(far);
   far.process().signal(SIGSTOP);
@@ -87,6 +88,12 @@ TEST(Users, ChannelPastTheBufferLimitFailsAndLeavingDoesNotEvadeIt) {
     for (const auto& [id, channel] : hoarder.channels)
       EXPECT_THAT(channel.end, testing::AnyOf(Errc::ok, Errc::limit_exceeded));
   }
+  ASSERT_TRUE(settles_at(daemon, "sluice_clients", 0));
+  const double owed = daemon.metric("sluice_user_buffered_bytes");
+  EXPECT_GT(owed, mebibyte);
+  daemon.take_over();
+  EXPECT_EQ(daemon.metric("sluice_user_buffered_bytes"), owed);
+
   Probe again(daemon);
   const ChannelId late = again->open(receiver->locator());
   ASSERT_TRUE(drive({&again}, [&] {
@@ -103,6 +110,36 @@ TEST(Users, ChannelPastTheBufferLimitFailsAndLeavingDoesNotEvadeIt) {
     return daemon.metric("sluice_user_buffered_bytes") == 0;
   }));
   expect_service(daemon);
+}
+
+TEST(Users, QuestionsThatNobodyAnswersAreLimitedForEach) {
+  SLUICE_REQUIRE_ROOT();
+  constexpr std::size_t limit = node::UserUsage::most_questions;
+  Daemon daemon({"--timeout", "60"});
+  const Daemon far;
+  Probe target(far);
+  far.process().signal(SIGSTOP);
+  Probe caller(daemon);
+  // Other engines of that node, which would all answer that they are not there.
+  Locator absent = target->locator();
+  for (std::size_t count = 1; count <= limit + 10; ++count) {
+    absent.incarnation = Incarnation{count};
+    caller->open(absent);
+  }
+  ASSERT_TRUE(drive({&caller}, [&] { return caller.ended >= 10; }));
+  caller->lookup(absent.net(), "name", "", patience, Cookie{1});
+  ASSERT_TRUE(drive({&caller}, [&] { return !caller.answers.empty(); }));
+  EXPECT_EQ(caller.answers[Cookie{1}].error, Errc::limit_exceeded);
+  EXPECT_EQ(daemon.metric("sluice_user_refusals_total"), 11);
+  EXPECT_TRUE(run_as(daemon, nobody, nobody, [&] { expect_service(daemon); }).ok());
+  daemon.take_over();
+  const ChannelId late = caller->open(target->locator());
+  ASSERT_TRUE(drive({&caller}, [&] { return caller.ended == 11; }));
+  EXPECT_EQ(caller.channels[late].end, Errc::limit_exceeded);
+
+  far.process().signal(SIGCONT);
+  ASSERT_TRUE(drive({&caller}, [&] { return caller.ended == limit + 11; }));
+  connect(caller, target);
 }
 
 TEST(Users, CrowdOfSilentCallersPushesOutOnlyItsOwn) {
@@ -123,13 +160,13 @@ TEST(Users, CrowdOfSilentCallersPushesOutOnlyItsOwn) {
 TEST(Users, DaemonKeepsNoPartOfRootOnAUdpRail) {
   SLUICE_REQUIRE_ROOT();
   const Daemon daemon({"--user", std::to_string(nobody)});
-  expect_service(daemon);
   for (const auto& task : std::filesystem::directory_iterator(proc_path(daemon, "task"))) {
     const std::string status = read_file(task.path() / "status");
     EXPECT_THAT(status, HasSubstr("Uid:\t65534\t65534\t65534\t65534\n"));
     EXPECT_THAT(status, HasSubstr("Gid:\t65534\t65534\t65534\t65534\n"));
     EXPECT_THAT(status, HasSubstr("CapPrm:\t0000000000000000\n"));
   }
+  expect_service(daemon);
   EXPECT_TRUE(daemon.process().stop().ok()) << daemon.process().wait();
 }
 

@@ -1,5 +1,7 @@
 // A client that breaks the rules harms only itself.
 #include <gtest/gtest.h>
+#include <netinet/in.h>
+#include <sys/wait.h>
 
 #include <random>
 
@@ -94,6 +96,93 @@ TEST_F(Faulty, ScribbledRingsDetachOnlyTheirClient) {
   }
   EXPECT_FALSE(detaches_for());
   EXPECT_TRUE(settles_at(daemon, "sluice_clients", 2));
+}
+
+// A socket whose last close waits for an hour, since `listener` never takes what it has queued.
+Fd lingering_socket(const Fd& listener) {
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  Fd fd(socket(AF_INET, SOCK_STREAM, 0));
+  const int little = 1;
+  const linger long_time{1, 3600};
+  setsockopt(fd.get(), SOL_SOCKET, SO_SNDBUF, &little, sizeof little);
+  setsockopt(fd.get(), SOL_SOCKET, SO_LINGER, &long_time, sizeof long_time);
+  EXPECT_EQ(::connect(fd.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
+  const std::array<char, 4096> filler{};
+  while (send(fd.get(), filler.data(), filler.size(), MSG_DONTWAIT) > 0) {
+  }
+  return fd;
+}
+
+TEST_F(Faulty, DescriptorWhoseCloseBlocksHoldsUpNobodyWhereverItIsSent) {
+  const Fd listener(socket(AF_INET, SOCK_STREAM, 0));
+  const int little = 1;
+  setsockopt(listener.get(), SOL_SOCKET, SO_RCVBUF, &little, sizeof little);
+  const sockaddr_in loopback{.sin_family = AF_INET, .sin_addr{htonl(INADDR_LOOPBACK)}};
+  ASSERT_EQ(bind(listener.get(), reinterpret_cast<const sockaddr*>(&loopback), sizeof loopback), 0);
+  ASSERT_EQ(listen(listener.get(), 16), 0);
+  const auto call = [&] { return ipc::UnixSocket::connect(ipc::SocketName::path(daemon.socket())); };
+  const auto pass = [&](const ipc::UnixSocket& to, Bytes message) {
+    EXPECT_EQ(to.send(message, std::array{lingering_socket(listener).get()}), ipc::Io::done);
+  };
+  const auto pause = [&] {
+    daemon.process().signal(SIGSTOP);
+    siginfo_t stopped{};
+    waitid(P_PID, daemon.process().pid(), &stopped, WSTOPPED | WNOWAIT);
+  };
+  const ipc::Request attach{.kind = ipc::Request::Kind::attach};
+  const Bytes request = std::as_bytes(std::span(&attach, 1));
+  const auto descriptors = count_descriptors(daemon);
+  {
+    client::DaemonCall attached(daemon.socket());
+    const ipc::Segment memory = ipc::Segment::create("test", segment::size);
+    const ipc::UnixSocket doorbell(attached.ask(attach, std::array{memory.descriptor()}).descriptor);
+    const std::array callers{call(), call(), call()};
+
+    pause();  // so that the daemon's copies are the last
+    pass(doorbell, request.first(1));
+    pass(callers[0], request);
+    pass(callers[1], request.first(1));
+    ASSERT_EQ(callers[2].send(request.first(1)), ipc::Io::done);
+    pass(callers[2], request);
+    daemon.process().signal(SIGCONT);
+    EXPECT_TRUE(eventually([&] { return !doorbell.clear_doorbell(); }));
+    expect_service(daemon);
+  }
+  EXPECT_TRUE(eventually([&] { return count_descriptors(daemon) <= descriptors; }));
+
+  pause();
+  pass(call(), request);
+  pass(call(), request);
+  daemon.process().signal(SIGTERM);
+  daemon.process().signal(SIGCONT);
+  EXPECT_TRUE(daemon.process().wait().ok());
+}
+
+TEST_F(Faulty, ClosingAllItsChannelsEndsEachOfItsTransfersOnce) {
+  constexpr std::uint64_t channels = 20'000;
+  client::DaemonLink link(daemon.socket());
+  for (std::uint64_t name = 1; name <= channels; ++name) {
+    link.post(command::Open{ipc::ChannelName{name}, link.locator()});
+    for (const std::uint64_t transfer : {name, channels + name})
+      link.post(command::Transfer{
+          .name = ipc::TransferName{transfer}, .channel = ipc::ChannelName{name}, .size = 1});
+  }
+  link.fence();
+  for (std::uint64_t name = 1; name <= channels; ++name)
+    link.post(command::Close{ipc::ChannelName{name}, Errc::peer_closed});
+  link.fence();
+  std::set<ipc::TransferName> done;
+  EXPECT_TRUE(eventually([&] {
+    while (const ipc::RingEntry event = link.next_event()) {
+      if (event.kind == raw(ipc::event::Kind::done)) {
+        EXPECT_TRUE(done.insert(load<ipc::event::Done>(event.bytes.data()).name).second);
+      }
+      link.finish_event(event);
+    }
+    return done.size() == 2 * channels;
+  }));
 }
 
 TEST(Refusal, ChannelThatIsRefusedWhileTheDaemonServesAPutOnItEndsCleanly) {

@@ -1,5 +1,5 @@
 # scripts/fuzz builds and runs these. Any other build only describes them, for the linter.
-add_library(fuzz_node STATIC EXCLUDE_FROM_ALL node.cpp)
+add_library(fuzz_node STATIC EXCLUDE_FROM_ALL forger.cpp node.cpp)
 target_link_libraries(fuzz_node PUBLIC sluice_estate)
 
 foreach(name frame handshake ring takeover)

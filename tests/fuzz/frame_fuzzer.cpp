@@ -1,6 +1,5 @@
-// Frames from a peer that has a connection and says anything at all.
-#include "dataplane/wire/frame.hpp"
-#include "tests/fuzz/node.hpp"
+// Frames from a peer that has a connection and says anything at all, with a key or without.
+#include "tests/fuzz/forger.hpp"
 
 using namespace sluice;
 
@@ -27,25 +26,36 @@ void say_everything(fuzz::Node& peer) {
   peer.run(2);
 }
 
+std::uint64_t bytes_accepted(const fuzz::Node& node) {
+  std::uint64_t bytes = 0;
+  for (const dataplane::PathReport& path : node.engine.report_paths()) {
+    if (path.rail == 0) bytes += path.rx_bytes;
+  }
+  return bytes;
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {  // NOLINT(*-naming)
   fuzz::Input input(data, size);
-  fuzz::Pair pair;
+  fuzz::Pair pair(input);
   fuzz::Node& node = pair.first;
   node.run(1);
   say_everything(pair.second);
+  fuzz::Forger forger(pair.second, node);
   for (std::uint64_t number = 1000; !input.empty(); ++number) {
-    std::string text = fuzz::tampered_frame(pair.second.wire, input);
-    const MutableBytes frame = std::as_writable_bytes(std::span(text));
+    std::string plain = forger.tampered(input);
     const std::uint8_t choice = input.next();
-    if (choice % 4 != 0) store(&frame[offsetof(dataplane::FrameHeader, number)], number);
-    dataplane::add_checksum(frame);
-    node.wire.arrive(frame.first(choice == 0 ? input.next() % frame.size() : frame.size()),
-                     pair.second.wire.info().address);
+    if (choice % 4 != 0)
+      store(reinterpret_cast<std::byte*>(&plain[offsetof(dataplane::FrameHeader, number)]), number);
+    auto [frame, authentic] = forger.seal(std::move(plain), input);
+    if (choice == 255) frame.resize(input.next() % frame.size());
+
+    const std::uint64_t before = bytes_accepted(node);
+    node.wire.arrive(from_blob(frame), pair.second.wire.info().address);
     node.run(1, std::chrono::microseconds(1U << choice / 12));
+    fuzz::expect(authentic || !pair.keys || bytes_accepted(node) <= before, "a forged frame to be dropped");
   }
-  // No peer may bring about a state that cannot be handed over.
-  fuzz::Node(0).restore(node.save());
+  pair.hand_over();
   return 0;
 }

@@ -1,32 +1,43 @@
-// Control frames from anyone, while connections are up and attempts and lookups are under way.
-#include "dataplane/wire/frame.hpp"
-#include "tests/fuzz/node.hpp"
+// Control frames from anyone, while connections are up and attempts and lookups are under way, with a key or
+// without.
+#include "tests/fuzz/forger.hpp"
 
 using namespace sluice;
 using namespace dataplane;
 
 namespace {
 
-void hear(fuzz::Node& node, const fuzz::Wire& sender, fuzz::Input& input) {
-  ControlFrame frame{.remote = {Ipv4{input.next() % 4U}, default_port}};
-  const std::string text = fuzz::tampered_frame(sender, input).substr(0, frame.bytes.size());
-  std::ranges::copy(from_blob(text), frame.bytes.begin());
-  frame.size = static_cast<std::uint16_t>(text.size());
-  frame.bytes[offsetof(FrameHeader, flags)] = std::byte{frame_flag::control};
+void hear(fuzz::Node& node, fuzz::Forger& forger, fuzz::Input& input) {
+  std::string plain = forger.tampered(input);
+  plain[offsetof(FrameHeader, flags)] = frame_flag::control;
+  const auto [bytes, authentic] = forger.seal(plain, input);
+  ControlFrame frame = fuzz::control_frame(bytes);
+  frame.remote = {Ipv4{input.next() % 4U}, default_port};
   node.handshaker.handle(frame, node.now);
 
   std::size_t replied = 0;
   for (const Decision& decision : node.handshaker.decisions()) {
     if (const auto* const reply = std::get_if<ControlFrame>(&decision)) replied += reply->size;
   }
-  fuzz::expect(replied <= frame.size, "a reply no larger than its cause");
+  // A sealed Reset has the node say Hello again: to a peer that it is connected to, not to whoever sent that.
+  const bool doubts = authentic && node.config.keys && plain[sizeof(FrameHeader)] == raw(ChunkKind::reset);
+  fuzz::expect(replied <= (doubts ? hello_frame_size + tag_size : frame.size),
+               "a reply no larger than its cause");
+}
+
+// Has the peer refuse the node's first Hello, which comes back to it under a key that it cannot have.
+void provoke_refusal(fuzz::Pair& pair) {
+  ControlFrame hello = fuzz::control_frame(pair.first.wire.sent.front());
+  hello.bytes[offsetof(FrameHeader, flags)] |= std::byte{frame_flag::sealed};
+  hello.bytes[hello.size - 1] ^= std::byte{1};
+  pair.second.handshaker.handle(hello, pair.second.now);
 }
 
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {  // NOLINT(*-naming)
   fuzz::Input input(data, size);
-  fuzz::Pair pair;
+  fuzz::Pair pair(input);
   fuzz::Node& node = pair.first;
   const ipc::Text name{1, {'n'}};
   node.command(ipc::command::Publish{{}, name, {}});
@@ -40,17 +51,20 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   pair.second.wire.far_end = nullptr;
   pair.second.command(ipc::command::Publish{{}, name, {}});
   pair.second.command(ipc::command::Lookup{{}, node.wire.info().address, std::chrono::seconds(1), name, {}});
+  provoke_refusal(pair);
   pair.second.run(2);
   pair.second.engine.shut_down();
   pair.second.run(1);
-  std::erase_if(pair.second.wire.sent, [](const std::string& frame) {
-    return (load<FrameHeader>(from_blob(frame).data()).flags & frame_flag::control) == 0;
-  });
+  fuzz::Forger forger(pair.second, node);
+  forger.keep_only_control_frames();
   node.wire.far_end = nullptr;
   while (!input.empty()) {
-    hear(node, pair.second.wire, input);
-    node.run(1, std::chrono::microseconds(1U << input.next() % 24));
+    hear(node, forger, input);
+    const std::uint8_t choice = input.next();
+    if (choice >= 248 && pair.keys)
+      node.handshaker.rekey(fuzz::keys_of_generation(fuzz::first_generation + 1));
+    node.run(1, std::chrono::microseconds(1U << choice % 24));
   }
-  fuzz::Node(0).restore(node.save());
+  pair.hand_over();
   return 0;
 }

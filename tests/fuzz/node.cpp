@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "core/log.hpp"
 #include "ipc/segment.hpp"
 
 namespace sluice::fuzz {
@@ -29,6 +30,18 @@ void expect(bool condition, const char* expectation) {
   if (condition) return;
   std::fprintf(stderr, "expected %s\n", expectation);
   std::abort();
+}
+
+dataplane::Keyring keys_of_generation(std::uint32_t generation) {
+  const auto key = [](std::uint32_t number) { return dataplane::CipherKey{static_cast<std::byte>(number)}; };
+  return {generation, key(generation - 1), key(generation), key(generation + 1)};
+}
+
+dataplane::ControlFrame control_frame(const std::string& bytes) {
+  dataplane::ControlFrame frame;
+  frame.size = static_cast<std::uint16_t>(std::min(bytes.size(), frame.bytes.size()));
+  std::copy_n(from_blob(bytes).begin(), frame.size, frame.bytes.begin());
+  return frame;
 }
 
 Wire::Wire(NetAddress address) {
@@ -58,9 +71,9 @@ void Wire::transmit(std::size_t count) {
   }
 }
 
-Node::Node(std::uint8_t number)
+Node::Node(std::uint8_t number, const dataplane::Keyring& keys)
     : wire({Ipv4{number + 1U}, default_port}),
-      config{.incarnation = Incarnation{number + 1U}, .seed = {std::byte{number}}},
+      config{.incarnation = Incarnation{number + 1U}, .seed = {std::byte{number}}, .keys = keys},
       engine(config, std::array<hw::Driver*, 1>{&wire}),
       handshaker(config, std::array<hw::Driver*, 1>{&wire}),
       number_(number),
@@ -97,11 +110,12 @@ void Node::attach() {
 mgmt::CoreImage Node::save() {
   while (roster_.settle_all() + exchange() != 0) {
   }
-  return {config.incarnation, {engine.save(), roster_.save()}, handshaker.save()};
+  return {config.incarnation, roster_.save(), handshaker.save()};
 }
 
 void Node::restore(const mgmt::CoreImage& image) {
-  roster_.restore(image.poller, {{client, tenant()}}, now);
+  roster_.restore(
+      image.poller, {{client, tenant()}}, [&](std::uint32_t) -> auto& { return user_; }, now);
   handshaker.restore(image.handshaker, 1, now);
 }
 
@@ -122,8 +136,8 @@ std::size_t Node::exchange() {
   const std::vector<dataplane::Decision> decisions = std::exchange(handshaker.decisions(), {});
   for (const dataplane::Decision& decision : decisions) {
     const auto* const established = std::get_if<dataplane::decide::Established>(&decision);
-    if (established != nullptr && established->peer != config.incarnation) connection = established->local_id;
-    engine.apply(decision, now);
+    if (established != nullptr && established->peer != config.incarnation) connection = *established;
+    roster_.apply(decision, now);
   }
   return questions.size() + decisions.size();
 }
@@ -146,14 +160,9 @@ void tamper(std::string& bytes, Input& input) {
   bytes.replace(at, choice < 224 ? patch.size() : choice - 224, patch);
 }
 
-std::string tampered_frame(const Wire& sender, Input& input) {
-  std::string frame = sender.sent[input.next() % sender.sent.size()];
-  for (int changes = input.next() % 4; changes > 0; --changes) tamper(frame, input);
-  frame.resize(std::max(frame.size(), sizeof(dataplane::FrameHeader)));
-  return frame;
-}
-
-Pair::Pair() {
+Pair::Pair(Input& input)
+    : keys(input.next() % 2 == 0 ? dataplane::Keyring() : keys_of_generation(first_generation)) {
+  log::set_default_level(log::Level::error);
   using ipc::command::Transfer;
   constexpr ipc::ChannelName across{1};
   first.wire.far_end = &second.wire;
@@ -164,7 +173,7 @@ Pair::Pair() {
     node->command(ipc::command::Open{ipc::ChannelName{2}, node->locator()});
   }
   run(6);
-  expect(first.connection != dataplane::ConnectionId{}, "the nodes to connect");
+  expect(first.connection.local_id != dataplane::ConnectionId{}, "the nodes to connect");
   first.command(Transfer{ipc::TransferName{1}, Transfer::Direction::sink, across, Node::region, 0, 4000});
   first.command(
       Transfer{ipc::TransferName{2}, Transfer::Direction::push, across, Node::region, 0, 4000, SinkId{1}});

@@ -40,6 +40,13 @@ class Input {
 // Aborts, which the fuzzer reports with the input.
 void expect(bool condition, const char* expectation);
 
+// Each generation's keys are what rotating the one before would give.
+inline constexpr std::uint32_t first_generation = 15;  // so that the next one's epoch wraps
+dataplane::Keyring keys_of_generation(std::uint32_t generation);
+
+// As many of the bytes as fit.
+dataplane::ControlFrame control_frame(const std::string& bytes);
+
 class Wire final : public hw::Driver {
  public:
   static constexpr std::size_t frame_size = 1472;
@@ -71,7 +78,7 @@ class Node {
   static constexpr std::size_t region_size = 1 << 16;
 
   // There are two, 0 and 1. Nodes with one number share their client's memory.
-  explicit Node(std::uint8_t number);
+  Node(std::uint8_t number, const dataplane::Keyring& keys);
   // Throws Error.
   void restore(const mgmt::CoreImage& image);
   mgmt::CoreImage save();
@@ -96,7 +103,7 @@ class Node {
   dataplane::Engine engine;
   dataplane::Handshaker handshaker;
   Instant now{std::chrono::seconds(1)};
-  dataplane::ConnectionId connection{};  // the last that was established
+  dataplane::decide::Established connection;  // the last with another node
 
  private:
   std::size_t exchange();
@@ -112,23 +119,25 @@ class Node {
   ipc::RingReader events_;
 };
 
-// One of the frames that `sender` has sent, with what changes the input asks for. Its checksum is stale.
-std::string tampered_frame(const Wire& sender, Input& input);
-
 // Replaces, inserts or removes a few bytes.
 void tamper(std::string& bytes, Input& input);
 
 // Two nodes whose clients have opened channel 1 to each other and channel 2 to themselves, with a sink and a
 // push under way on the first.
 struct Pair {
-  Pair();
+  // The input says whether they have a key.
+  explicit Pair(Input& input);
 
   // Does what the input says as the first client, or to the wire between them.
   void act(Input& input);
   void run(int passes);
 
-  Node first{0};
-  Node second{1};
+  // No client or peer may bring about a state that cannot be handed over.
+  void hand_over() { Node(0, keys).restore(first.save()); }
+
+  dataplane::Keyring keys;
+  Node first{0, keys};
+  Node second{1, keys};
 };
 
 }  // namespace sluice::fuzz

@@ -6,7 +6,7 @@ using namespace sluice;
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {  // NOLINT(*-naming)
   namespace segment = ipc::client_segment;
   fuzz::Input input(data, size);
-  fuzz::Pair pair;
+  fuzz::Pair pair(input);
   while (!input.empty()) {
     if (const std::uint8_t choice = input.next(); choice < 224) {
       pair.act(input);
@@ -17,8 +17,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     }
   }
   pair.run(4);
-  // No client may bring about a state that cannot be handed over, nor harm its peer's.
-  fuzz::Node(0).restore(pair.first.save());
+  pair.hand_over();
   fuzz::expect(pair.second.save().poller.ports.size() == 1, "the other client to stay attached");
   return 0;
 }

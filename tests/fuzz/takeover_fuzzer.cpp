@@ -5,13 +5,13 @@ using namespace sluice;
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {  // NOLINT(*-naming)
   fuzz::Input input(data, size);
-  fuzz::Pair pair;
+  fuzz::Pair pair(input);
   for (int steps = input.next() % 8; steps > 0; --steps) pair.act(input);
   pair.first.run(1);
   std::string bytes = mgmt::encode(mgmt::Estate{.cores = {pair.first.save()}});
   while (!input.empty()) fuzz::tamper(bytes, input);
 
-  fuzz::Node successor(0);
+  fuzz::Node successor(0, pair.keys);
   try {
     const auto estate = mgmt::decode<mgmt::Estate>(from_blob(bytes));
     if (estate.cores.empty()) return 0;
