@@ -7,6 +7,7 @@ option(SLUICE_TOOLS "Build the daemon, the sluice command and the libfabric prov
 option(SLUICE_WERROR "Treat warnings as errors" OFF)
 option(SLUICE_LTO "Optimise the shipped binaries at link time" ON)
 option(SLUICE_PRECOMPILE "Precompile common headers" ON)
+option(SLUICE_UNITY "Compile the files of some targets together" ON)
 set(SLUICE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/Settings.cmake)
@@ -23,9 +24,7 @@ if(PROJECT_IS_TOP_LEVEL)
   list(APPEND folders examples bench)
 endif()
 foreach(folder ${folders})
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 add_library(Sluice::sluice ALIAS sluice)

@@ -1,7 +1,9 @@
 // Between the C API's values and the C++ API's, and from exceptions to error codes.
 #pragma once
 
+#include <algorithm>
 #include <exception>
+#include <initializer_list>
 #include <memory>
 #include <new>
 #include <type_traits>
@@ -27,10 +29,33 @@ sluice_error remember(Errc error, const char* line) noexcept;
 
 inline sluice_error to_c(Errc error) { return error == Errc::ok ? SLUICE_OK : remember(error); }
 
+// The arguments of a C function that must not be null.
+struct Needed {
+  Needed() = default;
+  Needed(std::initializer_list<const void*> pointers, const char* caller = __builtin_FUNCTION())
+      : present(std::ranges::count(pointers, nullptr) == 0), function(caller) {}
+
+  bool present = true;
+  const char* function = "";
+};
+
+// Both throw Error.
+[[noreturn]] void refuse_null_argument(const char* function);
+[[noreturn]] void refuse_null_data(std::size_t count);
+
+template <class Element>
+Element* array_of(Element* first, std::size_t count) {
+  if (first == nullptr && count != 0) [[unlikely]]
+    refuse_null_data(count);
+  return first;
+}
+
 // `call` returns an Errc, or nothing.
 template <class Call>
-sluice_error guard(const Call& call) noexcept {
+sluice_error guard(Needed needed, const Call& call) noexcept {
   try {
+    if (!needed.present) [[unlikely]]
+      refuse_null_argument(needed.function);
     if constexpr (std::is_void_v<decltype(call())>) {
       call();
       return SLUICE_OK;
@@ -46,8 +71,8 @@ sluice_error guard(const Call& call) noexcept {
 
 // Hands over the Request that `start` returns, or waits for it.
 template <class Start>
-sluice_error follow(sluice_request** request, const Start& start) noexcept {
-  return guard([&] {
+sluice_error follow(Needed needed, sluice_request** request, const Start& start) noexcept {
+  return guard(needed, [&] {
     if (request == nullptr) return start().wait().error;
     // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): guard catches it
     *request = new sluice_request{start()};  // allocated first, so nothing starts if that fails
@@ -67,12 +92,19 @@ inline Deadline deadline_of(sluice_deadline deadline) {
 
 inline MemoryKind kind_of(bool cuda) { return cuda ? MemoryKind::cuda : MemoryKind::host; }
 
+template <class Void>
+auto buffer_of(Void* data, std::size_t size, bool cuda) {
+  using Result = std::conditional_t<std::is_const_v<Void>, ConstBuffer, Buffer>;
+  return Result(array_of(data, size), size, kind_of(cuda));
+}
+
 template <class Void, class Options>
 auto buffer_of(Void* data, std::size_t size, const Options& options) {
-  using Result = std::conditional_t<std::is_const_v<Void>, ConstBuffer, Buffer>;
-  const MemoryKind kind = kind_of(options.cuda);
-  return options.pieces ? Result::from_pieces({static_cast<const iovec*>(data), size}, kind)
-                        : Result(data, size, kind);
+  const auto whole = buffer_of(data, size, options.cuda);
+  if (!options.pieces) return whole;
+  const std::span pieces(static_cast<const iovec*>(data), size);
+  for (const iovec& piece : pieces) array_of(piece.iov_base, piece.iov_len);
+  return decltype(whole)::from_pieces(pieces, whole.kind());
 }
 
 inline std::optional<std::uint64_t> word_if(bool present, std::uint64_t word) {

@@ -66,6 +66,15 @@ sluice_error capi::remember(Errc error, const char* line) noexcept {
   return static_cast<sluice_error>(error);
 }
 
+void capi::refuse_null_argument(const char* function) {
+  throw Error(Errc::invalid_argument, std::string(function) + " was given a null handle, value or output");
+}
+
+void capi::refuse_null_data(std::size_t count) {
+  throw Error(Errc::invalid_argument,
+              "a null pointer was given a length of " + std::to_string(count) + "; give 0, or the memory");
+}
+
 const char* sluice_describe(sluice_error error) { return describe(static_cast<Errc>(error)).data(); }
 
 const char* sluice_last_error() { return last_error; }
@@ -77,73 +86,75 @@ sluice_deadline sluice_after(int64_t nanoseconds) {
 }
 
 sluice_error sluice_address_parse(const char* text, sluice_address* address) {
-  return guard([&] { copy_out(Address::parse(text_of(text)), address); });
+  return guard({address}, [&] { copy_out(Address::parse(text_of(text)), address); });
 }
 
 sluice_error sluice_address_format(const sluice_address* address, char text[SLUICE_ADDRESS_TEXT_SIZE]) {
-  return guard([&] { return copy_out(from_c(*address).to_string(), text, SLUICE_ADDRESS_TEXT_SIZE); });
+  return guard({address, text},
+               [&] { return copy_out(from_c(*address).to_string(), text, SLUICE_ADDRESS_TEXT_SIZE); });
 }
 
 sluice_error sluice_open(const sluice_options* options, sluice_endpoint** endpoint) {
-  return guard([&] { *endpoint = new sluice_endpoint(from_c(or_default(options))); });
+  return guard({endpoint}, [&] { *endpoint = new sluice_endpoint(from_c(or_default(options))); });
 }
 
 sluice_error sluice_close(sluice_endpoint* endpoint) {
   const std::unique_ptr<sluice_endpoint> owned(endpoint);
-  return guard([&] { return owned ? owned->close() : Errc::ok; });
+  return guard({}, [&] { return owned ? owned->close() : Errc::ok; });
 }
 
 sluice_error sluice_own_address(const sluice_endpoint* endpoint, sluice_address* address) {
-  return guard([&] { copy_out(endpoint->address(), address); });
+  return guard({endpoint, address}, [&] { copy_out(endpoint->address(), address); });
 }
 
 sluice_error sluice_self(const sluice_endpoint* endpoint, sluice_peer* peer) {
-  return guard([&] { *peer = static_cast<sluice_peer>(endpoint->self()); });
+  return guard({endpoint, peer}, [&] { *peer = static_cast<sluice_peer>(endpoint->self()); });
 }
 
 sluice_error sluice_connect(sluice_endpoint* endpoint, const sluice_address* address, sluice_peer* peer) {
-  return guard([&] { *peer = static_cast<sluice_peer>(endpoint->connect(from_c(*address))); });
+  return guard({endpoint, address, peer},
+               [&] { *peer = static_cast<sluice_peer>(endpoint->connect(from_c(*address))); });
 }
 
 sluice_error sluice_disconnect(sluice_endpoint* endpoint, sluice_peer peer) {
-  return guard([&] { endpoint->disconnect(Peer{peer}); });
+  return guard({endpoint}, [&] { endpoint->disconnect(Peer{peer}); });
 }
 
 sluice_error sluice_publish(sluice_endpoint* endpoint, const char* name, const char* token) {
-  return guard([&] { endpoint->publish(text_of(name), text_of(token)); });
+  return guard({endpoint}, [&] { endpoint->publish(text_of(name), text_of(token)); });
 }
 
 sluice_error sluice_unpublish(sluice_endpoint* endpoint, const char* name) {
-  return guard([&] { endpoint->unpublish(text_of(name)); });
+  return guard({endpoint}, [&] { endpoint->unpublish(text_of(name)); });
 }
 
 sluice_error sluice_resolve(sluice_endpoint* endpoint, const char* where, const char* token,
                             sluice_peer* peer) {
-  return guard([&] { *peer = static_cast<sluice_peer>(endpoint->resolve(text_of(where), text_of(token))); });
+  return guard({endpoint, peer},
+               [&] { *peer = static_cast<sluice_peer>(endpoint->resolve(text_of(where), text_of(token))); });
 }
 
 sluice_error sluice_allocate(sluice_endpoint* endpoint, size_t size, sluice_memory** memory) {
-  return guard([&] { *memory = new sluice_memory{endpoint->allocate(size)}; });
+  return guard({endpoint, memory}, [&] { *memory = new sluice_memory{endpoint->allocate(size)}; });
 }
 
-void* sluice_memory_data(const sluice_memory* memory) { return memory->data(); }
+void* sluice_memory_data(const sluice_memory* memory) { return memory == nullptr ? nullptr : memory->data(); }
 
-size_t sluice_memory_size(const sluice_memory* memory) { return memory->size(); }
+size_t sluice_memory_size(const sluice_memory* memory) { return memory == nullptr ? 0 : memory->size(); }
 
 void sluice_memory_free(sluice_memory* memory) { delete memory; }
 
 sluice_error sluice_check_memory(const void* data, size_t size, bool cuda) {
-  return guard([&] { check_memory(ConstBuffer(data, size, kind_of(cuda))); });
+  return guard({}, [&] { check_memory(buffer_of(data, size, cuda)); });
 }
 
 sluice_error sluice_copy_memory(void* to, bool to_cuda, const void* from, bool from_cuda, size_t size) {
-  return guard([&] {
-    return copy_memory(Buffer(to, size, kind_of(to_cuda)), ConstBuffer(from, size, kind_of(from_cuda)));
-  });
+  return guard({},
+               [&] { return copy_memory(buffer_of(to, size, to_cuda), buffer_of(from, size, from_cuda)); });
 }
 
 sluice_error sluice_get_statistics(const sluice_endpoint* endpoint, sluice_statistics* statistics) {
-  return guard([&] {
+  return guard({endpoint, statistics}, [&] {
     const Statistics own = endpoint->statistics();
     *statistics = {counts_of(own.self),     counts_of(own.same_host), counts_of(own.engine),    own.attached,
                    own.frames_sent,         own.frames_received,      own.frames_retransmitted, own.peers,
@@ -152,5 +163,5 @@ sluice_error sluice_get_statistics(const sluice_endpoint* endpoint, sluice_stati
 }
 
 sluice_error sluice_carrier(const sluice_endpoint* endpoint, sluice_peer peer, char* name, size_t room) {
-  return guard([&] { return copy_out(endpoint->carrier(Peer{peer}), name, room); });
+  return guard({endpoint, name}, [&] { return copy_out(endpoint->carrier(Peer{peer}), name, room); });
 }

@@ -7,7 +7,7 @@
 using namespace sluice;
 using namespace sluice::capi;
 
-static_assert(SLUICE_KIND_FLUSH == static_cast<int>(Completion::Kind::flush));
+static_assert(SLUICE_KIND_NOTICE == static_cast<int>(Completion::Kind::notice));
 
 namespace {
 
@@ -37,9 +37,11 @@ bool hand_over(const std::optional<Status>& status, sluice_status* to) {
 }
 
 template <class Take>
-sluice_error collect(sluice_completion* to, std::size_t room, std::size_t* count, const Take& take) {
+sluice_error collect(Needed needed, sluice_completion* to, std::size_t room, std::size_t* count,
+                     const Take& take) {
   static thread_local std::array<Completion, 64> batch;  // made once, since most polls find nothing
-  return guard([&] {
+  return guard(needed, [&] {
+    array_of(to, room);
     const std::size_t found = take(std::span(batch).first(std::min(room, batch.size())));
     for (const Completion& one : std::span(batch).first(found)) {
       *to++ = {static_cast<sluice_kind>(one.kind), static_cast<std::uint64_t>(one.context), to_c(one.status)};
@@ -60,7 +62,7 @@ sluice_error sluice_finish(sluice_request* request, sluice_status* status) {
 
 bool sluice_request_wait_until(sluice_request* request, sluice_deadline limit, sluice_status* status) {
   std::optional<Status> ended;
-  const sluice_error error = guard([&] { ended = request->wait_until(deadline_of(limit)); });
+  const sluice_error error = guard({request}, [&] { ended = request->wait_until(deadline_of(limit)); });
   return hand_over(error == SLUICE_OK ? ended : Status{.error = static_cast<Errc>(error)}, status);
 }
 
@@ -69,7 +71,7 @@ bool sluice_request_test(sluice_request* request, sluice_status* status) {
 }
 
 void sluice_request_cancel(sluice_request* request) {
-  guard([&] { request->cancel(); });
+  guard({request}, [&] { request->cancel(); });
 }
 
 void sluice_request_free(sluice_request* request) { delete request; }
@@ -77,21 +79,23 @@ void sluice_request_free(sluice_request* request) { delete request; }
 sluice_error sluice_send(sluice_endpoint* endpoint, sluice_peer peer, uint64_t tag, const void* data,
                          size_t size, const sluice_send_options* options, sluice_request** request) {
   const auto& how = or_default(options);
-  return follow(
-      request, [&] { return endpoint->send(Peer{peer}, Tag{tag}, buffer_of(data, size, how), from_c(how)); });
+  return follow({endpoint}, request, [&] {
+    return endpoint->send(Peer{peer}, Tag{tag}, buffer_of(data, size, how), from_c(how));
+  });
 }
 
 sluice_error sluice_try_send(sluice_endpoint* endpoint, sluice_peer peer, uint64_t tag, const void* data,
                              size_t size, const sluice_send_options* options) {
   const auto& how = or_default(options);
-  return guard(
-      [&] { return endpoint->try_send(Peer{peer}, Tag{tag}, buffer_of(data, size, how), from_c(how)); });
+  return guard({endpoint}, [&] {
+    return endpoint->try_send(Peer{peer}, Tag{tag}, buffer_of(data, size, how), from_c(how));
+  });
 }
 
 sluice_error sluice_receive(sluice_endpoint* endpoint, sluice_peer source, uint64_t tag, void* data,
                             size_t size, const sluice_receive_options* options, sluice_request** request) {
   const auto& how = or_default(options);
-  return follow(request, [&] {
+  return follow({endpoint}, request, [&] {
     return endpoint->receive(Peer{source}, filter_of(tag, how), buffer_of(data, size, how),
                              deadline_of(how.deadline));
   });
@@ -99,7 +103,7 @@ sluice_error sluice_receive(sluice_endpoint* endpoint, sluice_peer source, uint6
 
 sluice_error sluice_probe(sluice_endpoint* endpoint, sluice_peer source, uint64_t tag,
                           const sluice_receive_options* options, sluice_status* status) {
-  return guard([&] {
+  return guard({endpoint}, [&] {
     return hand_over(endpoint->probe(Peer{source}, filter_of(tag, or_default(options))), status)
                ? Errc::ok
                : Errc::would_block;
@@ -108,7 +112,7 @@ sluice_error sluice_probe(sluice_endpoint* endpoint, sluice_peer source, uint64_
 
 sluice_error sluice_claim(sluice_endpoint* endpoint, sluice_peer source, uint64_t tag,
                           const sluice_receive_options* options, sluice_message* message) {
-  return guard([&] {
+  return guard({endpoint, message}, [&] {
     const std::optional<Message> found = endpoint->claim(Peer{source}, filter_of(tag, or_default(options)));
     if (found) *message = {static_cast<std::uint64_t>(found->id), to_c(found->status)};
     return found ? Errc::ok : Errc::would_block;
@@ -118,20 +122,20 @@ sluice_error sluice_claim(sluice_endpoint* endpoint, sluice_peer source, uint64_
 sluice_error sluice_receive_claimed(sluice_endpoint* endpoint, const sluice_message* message, void* data,
                                     size_t size, const sluice_receive_options* options,
                                     sluice_request** request) {
-  return follow(request, [&] {
+  return follow({endpoint, message}, request, [&] {
     return endpoint->receive(from_c(*message), buffer_of(data, size, or_default(options)));
   });
 }
 
 sluice_error sluice_discard(sluice_endpoint* endpoint, const sluice_message* message) {
-  return guard([&] { endpoint->discard(from_c(*message)); });
+  return guard({endpoint, message}, [&] { endpoint->discard(from_c(*message)); });
 }
 
 sluice_error sluice_post_send(sluice_endpoint* endpoint, uint64_t context, sluice_peer peer, uint64_t tag,
                               const void* data, size_t size, const sluice_send_options* options,
                               sluice_ticket* ticket) {
   const auto& how = or_default(options);
-  return guard([&] {
+  return guard({endpoint}, [&] {
     hand_over(
         endpoint->post_send(Context{context}, Peer{peer}, Tag{tag}, buffer_of(data, size, how), from_c(how)),
         ticket);
@@ -142,7 +146,7 @@ sluice_error sluice_post_receive(sluice_endpoint* endpoint, uint64_t context, sl
                                  uint64_t tag, void* data, size_t size, const sluice_receive_options* options,
                                  sluice_ticket* ticket) {
   const auto& how = or_default(options);
-  return guard([&] {
+  return guard({endpoint}, [&] {
     hand_over(endpoint->post_receive(Context{context}, Peer{source}, filter_of(tag, how),
                                      buffer_of(data, size, how), deadline_of(how.deadline)),
               ticket);
@@ -152,7 +156,7 @@ sluice_error sluice_post_receive(sluice_endpoint* endpoint, uint64_t context, sl
 sluice_error sluice_post_receive_claimed(sluice_endpoint* endpoint, uint64_t context,
                                          const sluice_message* message, void* data, size_t size,
                                          const sluice_receive_options* options, sluice_ticket* ticket) {
-  return guard([&] {
+  return guard({endpoint, message}, [&] {
     hand_over(endpoint->post_receive(Context{context}, from_c(*message),
                                      buffer_of(data, size, or_default(options))),
               ticket);
@@ -160,25 +164,25 @@ sluice_error sluice_post_receive_claimed(sluice_endpoint* endpoint, uint64_t con
 }
 
 sluice_error sluice_cancel(sluice_endpoint* endpoint, sluice_ticket ticket) {
-  return guard([&] { endpoint->cancel(Ticket{ticket}); });
+  return guard({endpoint}, [&] { endpoint->cancel(Ticket{ticket}); });
 }
 
 sluice_error sluice_poll(sluice_endpoint* endpoint, sluice_completion* completions, size_t room,
                          size_t* count) {
-  return collect(completions, room, count,
+  return collect({endpoint}, completions, room, count,
                  [&](std::span<Completion> batch) { return endpoint->poll(batch); });
 }
 
 sluice_error sluice_wait(sluice_endpoint* endpoint, sluice_completion* completions, size_t room,
                          sluice_deadline limit, size_t* count) {
-  return collect(completions, room, count,
+  return collect({endpoint}, completions, room, count,
                  [&](std::span<Completion> batch) { return endpoint->wait(batch, deadline_of(limit)); });
 }
 
 sluice_error sluice_descriptor(const sluice_endpoint* endpoint, int* descriptor) {
-  return guard([&] { *descriptor = endpoint->descriptor(); });
+  return guard({endpoint, descriptor}, [&] { *descriptor = endpoint->descriptor(); });
 }
 
 sluice_error sluice_arm(sluice_endpoint* endpoint, bool* may_sleep) {
-  return guard([&] { *may_sleep = endpoint->arm(); });
+  return guard({endpoint, may_sleep}, [&] { *may_sleep = endpoint->arm(); });
 }

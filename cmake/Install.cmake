@@ -29,7 +29,8 @@ configure_file(${packaging}/sluice.pc.in ${generated}/sluice.pc @ONLY)
 install(FILES ${generated}/sluice.pc DESTINATION lib/pkgconfig)
 
 if(TARGET sluice-fi)
-  set_target_properties(sluice-fi PROPERTIES INSTALL_RPATH $ORIGIN/..)
+  # The second is for when it is loaded through the links that InstallProviderLink.cmake.in makes.
+  set_target_properties(sluice-fi PROPERTIES INSTALL_RPATH "$ORIGIN/..;$ORIGIN/sluice")
   install(TARGETS sluice-fi LIBRARY DESTINATION lib/libfabric COMPONENT provider)
   pkg_get_variable(libfabric_libdir libfabric libdir)
   configure_file(${CMAKE_CURRENT_LIST_DIR}/InstallProviderLink.cmake.in ${generated}/InstallProviderLink.cmake @ONLY)
@@ -47,8 +48,14 @@ install(FILES ${packaging}/sluiced.toml ${packaging}/sluice.lua DESTINATION shar
 install(DIRECTORY ${packaging}/monitoring DESTINATION share/sluice)
 install(DIRECTORY docs DESTINATION share/doc/sluice-tools)
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/sluice-tools)
-install(FILES ${packaging}/completion.bash DESTINATION share/bash-completion/completions RENAME sluice)
-install(FILES ${packaging}/completion.bash DESTINATION share/bash-completion/completions RENAME sluiced)
+install(DIRECTORY ${packaging}/completion/ DESTINATION share PATTERN complete EXCLUDE)
+install(PROGRAMS ${packaging}/completion/sluice/complete DESTINATION share/sluice)
+# bash and fish look for a file named after the command, and Debian's zsh has a folder of its own.
+install(FILES ${packaging}/completion/bash-completion/completions/sluice
+        DESTINATION share/bash-completion/completions RENAME sluiced)
+install(FILES ${packaging}/completion/fish/vendor_completions.d/sluice.fish
+        DESTINATION share/fish/vendor_completions.d RENAME sluiced.fish)
+install(FILES ${packaging}/completion/zsh/site-functions/_sluice DESTINATION share/zsh/vendor-completions)
 install(FILES ${packaging}/sluice.sysusers DESTINATION lib/sysusers.d RENAME sluice.conf)
 install(FILES ${packaging}/60-sluice.conf DESTINATION lib/sysctl.d)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/InstallService.cmake.in ${generated}/InstallService.cmake @ONLY)

@@ -21,6 +21,12 @@ function(sluice_optimise target)
 endfunction()
 add_link_options(-fno-lto)
 
+# sluice_unite(TARGET): compile its files as one, for those that each instantiate the same large templates.
+# The names in their anonymous namespaces must then differ.
+function(sluice_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${SLUICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
 # sluice_test(NAME SOURCES ... USES ... [LABEL quick|system]): the GoogleTest program NAME_test.
 # Quick tests need no privileges and take under a minute together; system tests are the rest.
 function(sluice_test name)

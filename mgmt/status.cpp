@@ -41,6 +41,7 @@ Json describe_rail(const Readings& readings, std::size_t index) {
                     {"driver", rail.info->driver},
                     {"device", rail.info->device},
                     {"address", to_string(rail.info->address)},
+                    {"prefix", rail.info->prefix},
                     {"frame_size", rail.info->frame_size},
                     {"receive_bytes", rail.info->receive_bytes},
                     {"hugepages", rail.info->hugepages},
@@ -87,6 +88,7 @@ std::string StatusPage::to_json(std::span<const ClientStatus> clients,
                       {"uptime_s", seconds_since(started)},
                       {"socket", settings.socket},
                       {"metrics", settings.metrics ? Json(to_string(*settings.metrics)) : Json()},
+                      {"key_file", settings.key_file.empty() ? Json() : Json(settings.key_file)},
                       {"polling_cores", fmt::to_string(fmt::join(polling_cores, ","))},
                       {"spinning", !settings.cores.empty()}},
                      readings.of_daemon());
@@ -104,6 +106,8 @@ std::string StatusPage::to_json(std::span<const ClientStatus> clients,
     object["cores"].push_back(with({{"cpu", readings.cores[core]}}, readings.of_core(core)));
     if (core >= paths.size()) continue;
     for (const dataplane::PathReport& path : paths[core]) {
+      // The rail after the last leads to this daemon's own engines, which are not peers.
+      if (path.rail >= readings.rails.size()) continue;
       object["peers"].push_back(describe(path, readings.cores[core], readings));
     }
   }

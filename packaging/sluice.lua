@@ -13,6 +13,11 @@ local header = {
   {"checksum", 4, id}, {"version", 1}, {"flags", 1, id}, {"engine", 1}, {"source_engine", 1},
   {"path_and_epoch", 1, id}, {"connection", 8, id}, {"number", 8},
 }
+-- What stands in the place of some of those in a sealed frame.
+local sealed_data_header = {{"nonce", 4, id}, table.unpack(header, 2)}
+local sealed_control_header = {table.unpack(header, 1, 6)}
+table.insert(sealed_control_header, {"salt", 16})
+local seal = {{"tag", 16}, rest = "ciphertext"}
 local chunks = {
   {name = "ack", {"largest", 8}, {"delay_us", 2}, {"lag_us", 2}, {"marks", 2}, {"tick", 2}, {"opens", 4},
    repeated = {{"below", 4}, {"count", 4}}},
@@ -29,7 +34,8 @@ local chunks = {
                {"receive_bytes", 4}}},
   {name = "reset", {"from", 8, id}, {"senders_id", 8, id}, {"receivers_id", 8, id}, {"cause", 1},
    repeated = {{"ip", 4, address}, {"port", 2}, {"engine", 1}}},
-  {name = "lookup", {"nonce", 8, id}, {"token", 8, id}, {"padding", 32}, rest = "name"},
+  {name = "lookup", {"nonce", 8, id}, {"token", 8, id}, {"flow", 1}, {"port", 2}, {"padding", 29},
+   rest = "name"},
   {name = "found", {"nonce", 8, id}, {"error", 1}, rest = "address"},
   {name = "pair", {"step", 1}, {"serial", 8}, {"placed", 8}, {"name", 40}},
   {name = "refusal", {"salt", 16}, {"generation", 4}},
@@ -47,7 +53,8 @@ local function declare_layout(prefix, layout)
   layout.size = 0
   for _, entry in ipairs(layout) do
     local name, bytes, shown = entry[1], entry[2], entry[3]
-    if shown == address then
+    if entry.field then -- another layout has it too
+    elseif shown == address then
       entry.field = declare(ProtoField.ipv4(prefix .. name, name))
     elseif integers[bytes] then
       entry.field = declare(integers[bytes](prefix .. name, name, shown == id and base.HEX or base.DEC))
@@ -63,14 +70,16 @@ local function declare_layout(prefix, layout)
   end
 end
 
-declare_layout("sluice.", header)
+for _, layout in ipairs({header, sealed_data_header, sealed_control_header, seal}) do
+  declare_layout("sluice.", layout)
+end
 for _, chunk in ipairs(chunks) do
   chunk.field = declare(ProtoField.none("sluice." .. chunk.name, chunk.name))
   declare_layout("sluice." .. chunk.name .. ".", chunk)
 end
 local path = declare(ProtoField.uint8("sluice.path", "path", base.DEC, nil, 0x0f))
 local epoch = declare(ProtoField.uint8("sluice.epoch", "key epoch", base.DEC, nil, 0xf0))
-local sealed = declare(ProtoField.bytes("sluice.sealed", "tag and ciphertext"))
+local sealed = declare(ProtoField.none("sluice.sealed", "sealed"))
 local padding = declare(ProtoField.none("sluice.padding", "padding"))
 local unknown = declare(ProtoField.bytes("sluice.unknown", "from a later version"))
 sluice.fields = fields
@@ -138,16 +147,20 @@ function sluice.dissector(frame, packet, root)
   if not is_ours(frame) then return 0 end
   packet.cols.protocol = "Sluice"
   local tree = root:add(sluice, frame())
-  show(header, frame, 0, header.size, tree)
-  tree:add(path, frame(8, 1))
-  tree:add(epoch, frame(8, 1))
   local flags = frame(5, 1):uint()
   local is_control, is_sealed = bit.band(flags, 1) ~= 0, bit.band(flags, 8) ~= 0
+  local layout = not is_sealed and header or is_control and sealed_control_header or sealed_data_header
+  show(layout, frame, 0, header.size, tree)
+  tree:add(path, frame(8, 1))
+  tree:add(epoch, frame(8, 1))
   local has_checksum = (is_control or not is_sealed) and frame:len() == frame:reported_len()
   if has_checksum and not checksum_is_right(frame) then tree:add_proto_expert_info(damaged) end
-  if is_sealed and frame:len() > header.size then tree:add(sealed, frame(header.size)) end
+  if is_sealed and frame:len() > header.size then
+    show_chunk(seal, frame, header.size, frame:len(), tree:add(sealed, frame(header.size)))
+  end
+  if is_sealed and frame:reported_len() < header.size + seal.size then tree:add_proto_expert_info(malformed) end
   local number = is_control and "" or "#" .. tostring(frame(17, 8):le_uint64()) .. " "
-  packet.cols.info = number .. (is_sealed and "sealed" or show_chunks(frame, tree))
+  packet.cols.info = number .. (is_sealed and (is_control and "sealed control" or "sealed") or show_chunks(frame, tree))
   return frame:len()
 end
 

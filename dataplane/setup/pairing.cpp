@@ -1,13 +1,11 @@
 #include "dataplane/setup/pairing.hpp"
 
 #include <algorithm>
-#include <optional>
 
 namespace sluice::dataplane {
 namespace {
 
 using chunk::RailOffer;
-using Partners = std::array<std::optional<std::size_t>, max_paths>;  // by the first end's rail
 
 bool is_loopback(Ipv4 ip) { return Subnet{Ipv4{0x7f000000}, 8}.contains(ip); }
 
@@ -40,14 +38,19 @@ RailOffer offer_of(const hw::RailInfo& rail) {
       rail.receive_bytes};
 }
 
-PathPlans pair_rails(const RailOffers& ours, const RailOffers& theirs, bool we_are_first,
-                     const PathPlan& handshake, std::size_t their_handshake_rail) {
-  const RailOffers& first = we_are_first ? ours : theirs;
-  const RailOffers& second = we_are_first ? theirs : ours;
+Partners partner_rails(const RailOffers& first, const RailOffers& second) {
   Partners partners;
   match(first, second, are_neighbours, partners);
   // What is left may be joined by routers. A path carries nothing until a probe has shown that it works.
   match(first, second, could_talk, partners);
+  return partners;
+}
+
+PathPlans pair_rails(const RailOffers& ours, const RailOffers& theirs, bool we_are_first,
+                     const PathPlan& handshake, std::size_t their_handshake_rail) {
+  const RailOffers& first = we_are_first ? ours : theirs;
+  const RailOffers& second = we_are_first ? theirs : ours;
+  const Partners partners = partner_rails(first, second);
 
   PathPlans plans;
   for (std::size_t one = 0; one < max_paths; ++one) {

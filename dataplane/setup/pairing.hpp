@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "dataplane/wire/control.hpp"
 #include "hw/driver.hpp"
@@ -10,12 +11,15 @@
 namespace sluice::dataplane {
 
 using RailOffers = std::array<chunk::RailOffer, max_paths>;
+using Partners = std::array<std::optional<std::size_t>, max_paths>;  // by the first end's rail
 
 chunk::RailOffer offer_of(const hw::RailInfo& rail);
 
 inline std::uint16_t common_frame_size(const chunk::RailOffer& one, const chunk::RailOffer& other) {
   return one.frame_size < other.frame_size ? one.frame_size : other.frame_size;
 }
+
+Partners partner_rails(const RailOffers& first, const RailOffers& second);
 
 // `we_are_first` must be true at exactly one end. The handshake's own way is always among the paths.
 PathPlans pair_rails(const RailOffers& ours, const RailOffers& theirs, bool we_are_first,

@@ -2,7 +2,8 @@
  * sluice.hpp does; docs/c-api.md has the rules. There are no inline functions, unions or bit fields.
  *
  * A null `options`, or one that is all zero, asks for the defaults. A function that returns sluice_error
- * leaves its outputs alone unless that is SLUICE_OK.
+ * leaves its outputs alone unless that is SLUICE_OK. It returns SLUICE_INVALID_ARGUMENT, and does nothing,
+ * for a null handle or output, and for null data that has a length.
  */
 #ifndef SLUICE_SLUICE_H
 #define SLUICE_SLUICE_H
@@ -89,7 +90,8 @@ typedef enum sluice_kind {
   SLUICE_KIND_PUT,
   SLUICE_KIND_GET,
   SLUICE_KIND_ATOMIC,
-  SLUICE_KIND_FLUSH
+  SLUICE_KIND_FLUSH,
+  SLUICE_KIND_NOTICE
 } sluice_kind;
 
 typedef struct sluice_completion {
@@ -263,6 +265,7 @@ typedef struct sluice_notice {
   uint8_t lane;
   bool has_immediate;
   uint64_t immediate;
+  bool as_completion; /* it needs no receive: the target polls it, as SLUICE_KIND_NOTICE */
 } sluice_notice;
 
 typedef struct sluice_access_options {
@@ -312,6 +315,10 @@ typedef enum sluice_number {
   SLUICE_LONG_DOUBLE
 } sluice_number;
 
+/* The first is 0, and the second false, for what does not exist. */
+size_t sluice_size_of(sluice_number type);
+bool sluice_supported(sluice_op op, sluice_number type);
+
 /* Each array has `count` elements, or is null. One word's atomic is an update with a count of 1. */
 typedef struct sluice_update {
   sluice_op op;
@@ -350,6 +357,8 @@ sluice_error sluice_try_accumulate(sluice_endpoint* endpoint, const sluice_targe
 /* Windows. `status` may be null. It is always filled in, and after a failure names the member at fault. */
 
 typedef struct sluice_window sluice_window;
+
+enum { SLUICE_WINDOW_LANE = 255, SLUICE_MOST_MEMBERS = 65536 };
 
 typedef struct sluice_window_options {
   uint64_t id;

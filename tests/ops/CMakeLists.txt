@@ -1,5 +1,6 @@
 sluice_test(ops SOURCES commands_test.cpp monitoring_test.cpp
   USES sluice_commands sluice_dataplane sluice_test_support LABEL system)
+sluice_unite(ops_test)
 add_dependencies(ops_test sluice_cli sluiced)
 if(TARGET sluice_dpdk)
   add_dependencies(ops_test sluice_dpdk)

@@ -13,6 +13,7 @@
     exit(1);                                                                          \
   } while (0)
 #define OK(call) CHECK((call) == SLUICE_OK)
+#define REFUSED(call) CHECK((call) == SLUICE_INVALID_ARGUMENT && strstr(sluice_last_error(), "null") != NULL)
 
 static sluice_endpoint *a, *b;
 static sluice_peer to_a, to_b;
@@ -157,6 +158,50 @@ static void memory_is_reached(void) {
   sluice_memory_free(memory);
 }
 
+static void notices_can_be_polled(void) {
+  uint64_t word = 0;
+  sluice_region* region;
+  OK(sluice_expose(b, &word, sizeof word, NULL, &region));
+  const sluice_notice notice = {.tag = 8, .as_completion = true};
+  OK(sluice_put(a, &(sluice_target){to_b, sluice_region_key(region)}, "x", 1,
+                &(sluice_access_options){.notice = &notice}, NULL));
+  const sluice_completion done = next_completion(b);
+  CHECK(done.kind == SLUICE_KIND_NOTICE && done.status.tag == 8 && word == 'x');
+  sluice_region_close(region);
+  CHECK(sluice_size_of(SLUICE_U16) == 2 && sluice_size_of((sluice_number)300) == 0);
+  CHECK(sluice_supported(SLUICE_OP_BIT_OR, SLUICE_I8) && !sluice_supported(SLUICE_OP_BIT_OR, SLUICE_F32));
+}
+
+static void null_pointers_are_refused(void) {
+  struct iovec pieces[] = {{"ab", 2}, {NULL, 3}};
+  const sluice_send_options in_pieces = {.pieces = true};
+  const sluice_target target = {to_b, 5};
+  sluice_region* region;
+  sluice_window* window;
+  sluice_peer peer;
+  size_t count;
+  REFUSED(sluice_send(a, to_b, 1, NULL, 8, NULL, NULL));
+  REFUSED(sluice_send(a, to_b, 1, NULL, 2, &in_pieces, NULL));
+  REFUSED(sluice_try_send(a, to_b, 1, pieces, 2, &in_pieces));
+  REFUSED(sluice_post_receive(a, 0, to_b, 1, NULL, 8, NULL, NULL));
+  REFUSED(sluice_put(a, &target, NULL, 8, NULL, NULL));
+  REFUSED(sluice_get(a, &(sluice_target){to_b, 5, .extent_count = 1}, &peer, 8, NULL, NULL));
+  REFUSED(sluice_expose(a, NULL, 8, NULL, &region));
+  REFUSED(sluice_copy_memory(&peer, false, NULL, false, 8));
+  REFUSED(sluice_poll(a, NULL, 1, &count));
+  REFUSED(sluice_window_allocate(a, NULL, 2, 8, NULL, &window));
+
+  REFUSED(sluice_self(NULL, &peer));
+  CHECK(strstr(sluice_last_error(), "sluice_self") != NULL);
+  REFUSED(sluice_open(NULL, NULL));
+  REFUSED(sluice_connect(a, NULL, &peer));
+  REFUSED(sluice_claim(a, to_b, 1, NULL, NULL));
+  REFUSED(sluice_accumulate(a, &target, NULL, NULL, NULL));
+  REFUSED(sluice_window_fence(NULL, NULL));
+  CHECK(sluice_finish(NULL, NULL) == SLUICE_INVALID_ARGUMENT);
+  OK(sluice_poll(a, NULL, 0, NULL));
+}
+
 /* Each member writes to the other in all three kinds of epoch. */
 static void* window_member(void* endpoint) {
   sluice_peer group[] = {to_a, to_b};
@@ -208,6 +253,8 @@ int main(void) {
   messages_keep_their_options();
   messages_are_claimed_and_posted();
   memory_is_reached();
+  notices_can_be_polled();
+  null_pointers_are_refused();
   windows_synchronise();
   OK(sluice_close(a));
   CHECK(next_completion(b).kind == SLUICE_KIND_DEPARTURE);

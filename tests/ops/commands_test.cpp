@@ -50,18 +50,52 @@ TEST(Commands, RefuseNonsenseInOneLineThatNamesIt) {
   }
 }
 
-TEST(Completion, OffersSubcommandsFlagsAndChoices) {
-  const auto complete = [](Command words) {
-    const char* script = R"(source "$0"; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
-                            _sluice "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}")";
-    words.insert(words.begin(), {"bash", "-c", script, source("packaging/completion.bash")});
-    return run(words).out;
-  };
-  EXPECT_EQ(complete(sluice({"p"})), "perf ping\n");
-  EXPECT_EQ(complete(sluice({"top", "--i"})), "--interval\n");
-  EXPECT_EQ(complete(sluice({"perf", "b", "--test", "l"})), "latency\n");
-  EXPECT_EQ(complete(sluice({"run", "--", "mpirun", "--h"})), "\n");
-  EXPECT_EQ(complete({built("bin/sluiced"), "--ra"}), "--rail\n");
+TEST(Completion, OffersSubcommandsFlagsAndChoicesInEachShell) {
+  const std::string share = source("packaging/completion/");
+  // Each prints what its shell offers for a line.
+  const std::vector<Command> shells{
+      {"bash", "-c", R"(source "$0"; COMP_WORDS=($1) COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+                        _sluice "$COMP_WORDS" "${COMP_WORDS[-1]}"; echo "${COMPREPLY[*]}")",
+       share + "bash-completion/completions/sluice"},
+      {"fish", "--no-config", "-c", R"(source $argv[1]; echo (complete --do-complete $argv[2] | cut -f 1))",
+       share + "fish/vendor_completions.d/sluice.fish"},
+      {"zsh", "-f", source("tests/ops/complete.zsh"), share + "zsh/site-functions"}};
+  const std::string sluice = built("bin/sluice");
+  for (const Command& shell : shells) {
+    for (const auto& [line, offered] : {std::pair{" p", "perf ping\n"},
+                                        {" top --i", "--interval\n"},
+                                        {" perf b --test la", "latency\n"},
+                                        {" run -- mpirun --h", "\n"},
+                                        {"d --rai", "--rail\n"}}) {
+      Command command = shell;
+      command.push_back(sluice + line);
+      const Outcome outcome = run(command);
+      EXPECT_EQ(outcome.out, offered) << shell.front() << line << outcome;
+    }
+  }
+}
+
+TEST(Check, TriesThisHostUnlessToldToReadOnlyTheFile) {
+  for (const auto& [arguments, named] : std::vector<std::pair<Command, std::string>>{
+           {{"--rail", "udp:absent0"}, "no interface named 'absent0'"},
+           {{"--rail", "udp:lo", "--rail", "udp:127.0.0.0/8"}, "an earlier rail has 127.0.0.1"},
+           {{"--rail", "dpdk:absent0"}, "rail 'dpdk:absent0'"},
+           {{"--rail", "dpdk:0000:ff:1f.6@10.0.0.1/24"}, "rail 'dpdk:0000:ff:1f.6"},
+           {{"--rail", "verbs:absent0"}, "rail 'verbs:absent0'"},
+           {{"--rail", "udp:lo", "--cores", "8000"}, "core 8000"},
+           {{"--rail", "udp:lo", "--metrics", "192.0.2.1:9733"}, "192.0.2.1 is not this host's"}}) {
+    Command command{built("bin/sluiced"), "--check"};
+    command.insert(command.end(), arguments.begin(), arguments.end());
+    const Outcome outcome = run(command);
+    EXPECT_EQ(outcome.exit_code, 1) << named;
+    EXPECT_THAT(outcome.err, HasSubstr(named));
+    command[1] = "--check-file";
+    EXPECT_TRUE(run(command).ok()) << named;
+  }
+  const TempDir directory;
+  write_file(directory / "site.toml", "rails = ['udp:lo',\n'UDP:lo,dscp=4']");
+  EXPECT_THAT(run({built("bin/sluiced"), "--check-file", "--config", directory / "site.toml"}).err,
+              HasSubstr("site.toml:2: rails: 'UDP:lo,dscp=4' is the same device"));
 }
 
 TEST(SiteConfiguration, GivesEmbeddedEndpointsTheirRailsAndNamesItsMistakes) {
@@ -155,6 +189,11 @@ TEST(Doctor, JudgesTheKernelsSettingsByTheRailsInUse) {
   EXPECT_EQ(examine(check_hugepages, pci, {{"sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages", "64"}})
                 .level,
             Level::ok);
+  const Finding gigantic = examine(check_hugepages, kernel,
+                                   {{"sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages", "4"},
+                                    {"sys/kernel/mm/hugepages/hugepages-1048576kB/free_hugepages", "3"}});
+  EXPECT_THAT(gigantic.text, HasSubstr("3 of 4 of 1 GiB"));
+  EXPECT_THAT(gigantic.fix, HasSubstr("echo 128 >/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages"));
   EXPECT_EQ(examine(check_iommu, pci, {}).level, Level::problem);
   EXPECT_EQ(examine(check_iommu, kernel, {}).level, Level::note);
   EXPECT_EQ(examine(check_iommu, pci, {{"sys/class/iommu/dmar0", ""}}).level, Level::ok);
@@ -172,6 +211,29 @@ TEST(Doctor, JudgesTheKernelsSettingsByTheRailsInUse) {
       examine(check_cores, {.reserved_cores{own}}, {{"sys/devices/system/cpu/isolated", std::to_string(own)}})
           .level,
       Level::ok);
+}
+
+TEST(Doctor, FindsAKeyThatIsOpenUnusedOrOutOfTheDaemonsReach) {
+  using namespace doctor;
+  const TempDir directory;
+  const std::string key = directory / "key";
+  EXPECT_EQ(examine(check_key, {}, {}).level, Level::note);
+  EXPECT_EQ(examine(check_key, {.key_file = key}, {}).level, Level::problem);
+  const std::string made = run(sluice({"keygen", key})).out;
+  EXPECT_THAT(examine(check_key, {.key_file = key, .user = "root"}, {}).text + '\n',
+              testing::EndsWith(made.substr(key.size() + 1)));
+  if (geteuid() == 0) {
+    EXPECT_THAT(examine(check_key, {.key_file = key, .user = "nobody"}, {}).text,
+                HasSubstr("miss a rotation"));
+  }
+
+  const Daemon daemon;
+  Launch keyed = daemon.client();
+  keyed.environment["SLUICE_KEY_FILE"] = key;
+  EXPECT_THAT(run(sluice({"doctor"}), keyed).out, ContainsRegex("problem +key [^\n]*in the clear"));
+
+  std::filesystem::permissions(key, std::filesystem::perms{0644});
+  EXPECT_THAT(examine(check_key, {.key_file = key, .user = "root"}, {}).fix, HasSubstr("chmod"));
 }
 
 TEST(Doctor, FollowsAPacketThroughRealRules) {
@@ -273,7 +335,7 @@ TEST(Dissector, AgreesWithTheStructsOfTheFormat) {
   writer.add(hello);
   writer.add(chunk::Pair{.placed = 12});
   writer.add(chunk::Reset{.cause = Errc{9}});
-  writer.add(chunk::Lookup{}, 1).front() = std::byte{'x'};
+  writer.add(chunk::Lookup{.flow = 13, .port = 14}, 1).front() = std::byte{'x'};
   writer.add(chunk::Found{.error = Errc{10}});
   frame.size = writer.seal({.number = 11});
   file.add_frame(0, frame);
@@ -283,15 +345,40 @@ TEST(Dissector, AgreesWithTheStructsOfTheFormat) {
   file.add_frame(0, frame);
   file.flush();
 
-  EXPECT_THAT(dissect(directory / "frames.pcapng",
-                      {"sluice.number", "sluice.ack.opens", "sluice.ack.count", "sluice.open.serial",
-                       "sluice.credit.recall", "sluice.close.opens", "sluice.stream.offset",
-                       "sluice.stream.data", "sluice.bulk.offset", "sluice.bulk.data",
-                       "sluice.hello.receive_bytes", "sluice.pair.placed", "sluice.reset.cause",
-                       "sluice.lookup.name", "sluice.found.error", "sluice.unknown", "_ws.expert.message"}),
-              testing::MatchesRegex("11 1 2 3 4 5 6 ab 7 cd [0,]*8 12 9 x 10  \n"
-                                    "[^\n]* x 11  Wrong checksum\n"
-                                    "[^\n]* x   Wrong checksum,Too short\n"));
+  EXPECT_THAT(
+      dissect(directory / "frames.pcapng",
+              {"sluice.number", "sluice.ack.opens", "sluice.ack.count", "sluice.open.serial",
+               "sluice.credit.recall", "sluice.close.opens", "sluice.stream.offset", "sluice.stream.data",
+               "sluice.bulk.offset", "sluice.bulk.data", "sluice.hello.receive_bytes", "sluice.pair.placed",
+               "sluice.reset.cause", "sluice.lookup.flow", "sluice.lookup.port", "sluice.lookup.name",
+               "sluice.found.error", "sluice.unknown", "_ws.expert.message"}),
+      testing::MatchesRegex("11 1 2 3 4 5 6 ab 7 cd [0,]*8 12 9 13 14 x 10  \n"
+                            "[^\n]* x 11  Wrong checksum\n"
+                            "[^\n]* x   Wrong checksum,Too short\n"));
+}
+
+TEST(Dissector, FollowsSealedFramesOnAnyPort) {
+  SLUICE_REQUIRE_NAMESPACES();  // and so root, for the capture
+  const TempDir directory;
+  const std::string key = directory / "key";
+  ASSERT_TRUE(run(sluice({"keygen", key})).ok());
+  const Daemon daemon({"--key-file", key});
+  const Daemon other({"--key-file", key});
+  const Process listener(sluice({"perf", "--listen"}), through(other));
+  const Process capture(sluice({"capture", directory / "a.pcapng"}), daemon.client());
+  ASSERT_TRUE(capture.wait_for_output("capturing")) << capture.err();
+  ASSERT_TRUE(
+      run(sluice({"perf", loopback(other.port()), "--test", "latency", "--seconds", "1e-9"}), through(daemon))
+          .ok());
+  ASSERT_TRUE(capture.stop().ok());
+
+  const std::string frames =
+      dissect(directory / "a.pcapng", {"_ws.col.Info", "sluice.epoch", "sluice.salt", "sluice.nonce",
+                                       "sluice.tag", "sluice.ciphertext", "_ws.expert.message"});
+  const std::string control = "sealed control 1 [0-9a-f]{32}  [0-9a-f]{32} [0-9a-f]+ \n";
+  const std::string data = "#[0-9]+ sealed 1  0x[0-9a-f]{8} [0-9a-f]{32} [0-9a-f]+ \n";
+  EXPECT_THAT(frames, AllOf(testing::MatchesRegex('(' + control + '|' + data + ")+"), ContainsRegex(control),
+                            ContainsRegex(data)));
 }
 
 class Capture : public testing::TestWithParam<std::string> {};

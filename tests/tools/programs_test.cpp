@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cstring>
 #include <sstream>
 
 #include "tests/support/support.hpp"
@@ -34,10 +35,13 @@ TEST(Command, FailsWhenItsOutputIsLost) {
   EXPECT_EQ(outcome.exit_code, 1) << outcome;
 }
 
+std::string exported_symbols() {
+  return run({"nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols", built("lib/libsluice.so")})
+      .out;
+}
+
 TEST(Library, ExportsOnlyThePublicApi) {
-  const std::string symbols =
-      run({"nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols", built("lib/libsluice.so")})
-          .out;
+  const std::string symbols = exported_symbols();
   ASSERT_THAT(symbols, HasSubstr("sluice::Endpoint::send("));
   std::istringstream lines(symbols);
   for (std::string line; std::getline(lines, line);) {
@@ -45,6 +49,30 @@ TEST(Library, ExportsOnlyThePublicApi) {
                                     ")?sluice::(Address|Endpoint|Error|Region|Request|Window|describe|"
                                     "check_memory|copy_memory)"));
   }
+}
+
+TEST(Library, HasACFunctionForEachMemberOfEndpointAndWindow) {
+  const std::string symbols = exported_symbols();
+  const std::map<std::string, std::string> renamed{{"sluice_address", "sluice_own_address"},
+                                                   {"sluice_statistics", "sluice_get_statistics"},
+                                                   {"sluice_window_members", "sluice_window_rank"},
+                                                   {"sluice_window_wait_until", "sluice_window_wait"},
+                                                   {"sluice_window_state", "sluice_window_open"}};
+  int members = 0;
+  std::istringstream lines(symbols);
+  for (std::string line; std::getline(lines, line);) {
+    for (const auto& [scope, prefix] :
+         {std::pair{"sluice::Endpoint::", "sluice_"}, {"sluice::Window::", "sluice_window_"}}) {
+      if (!line.starts_with(scope)) continue;
+      const std::string member = line.substr(0, line.find_first_of("([")).substr(std::strlen(scope));
+      if (member.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") != std::string::npos) continue;
+      const std::string name = prefix + member;
+      EXPECT_NE(symbols.find((renamed.contains(name) ? renamed.at(name) : name) + '\n'), std::string::npos)
+          << line;
+      ++members;
+    }
+  }
+  EXPECT_GT(members, 50);
 }
 
 TEST(Library, AndTheProgramsLoadWhereDpdkIsAbsent) {

@@ -6,8 +6,10 @@ target_link_libraries(sluice_perf PUBLIC sluice)
 
 add_library(sluice_commands STATIC
   capture.cpp keygen.cpp meter.cpp pcapng.cpp ping.cpp rail_interfaces.cpp run.cpp status.cpp top.cpp
-  doctor/doctor.cpp doctor/firewall.cpp doctor/kernel.cpp doctor/network.cpp doctor/program.cpp doctor/traffic.cpp
-  perf/amounts.cpp perf/client.cpp perf/listener.cpp perf/protocol.cpp perf/result.cpp perf/stream.cpp perf/summary.cpp)
+  doctor/doctor.cpp doctor/firewall.cpp doctor/kernel.cpp doctor/key.cpp doctor/network.cpp doctor/program.cpp
+  doctor/traffic.cpp
+  perf/amounts.cpp perf/client.cpp perf/listener.cpp perf/protocol.cpp perf/result.cpp perf/stream.cpp perf/summary.cpp
+  perf/thresholds.cpp)
 target_link_libraries(sluice_commands PUBLIC
   sluice_perf sluice_config sluice_daemon_route sluice_dataplane sluice_hw sluice_topology nlohmann_json::nlohmann_json)
 target_compile_definitions(sluice_commands PUBLIC SLUICE_VERSION="${PROJECT_VERSION}")

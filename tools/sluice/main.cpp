@@ -98,12 +98,14 @@ void add_perf(CLI::App& app) {
                       "Streams to each host, each with a thread (1)")
                ->check(within(1, 256)),
            command.add_flag("--both", client.both, "Send in both directions at once"),
+           command.add_flag("--in-turn", client.in_turn,
+                            "Test one host after another, each with the whole link"),
            text("--load", "RATE", client.load,
                 "Offer each host this much, such as 100K messages a second or 5Gbit"),
            command.add_flag("--verify", client.verify, "Check every byte of every message"),
            command.add_flag("--ordinary-memory", client.ordinary_memory, "Use heap buffers at both ends"),
            text("--line-rate", "RATE", client.line_rate,
-                "The link's speed, such as 100Gbit (what the device says)"),
+                "The link's speed, such as 100Gbit (what the devices say)"),
            text("--min-rate", "RATE", client.min_rate,
                 "Fail below this, such as 90%, 20Gbit or 5M messages a second"),
            add_option(command, "--max-p50", "US", client.max_p50_us, "Fail above this median latency")
@@ -121,11 +123,11 @@ void add_perf(CLI::App& app) {
     option->excludes(listen);
   }
   command.callback([settings] {
-    if (settings->listen) return perf::run_listener(settings->listener, read_engine);
+    if (settings->listen) return perf::run_listener(settings->listener, engine_meter);
     if (settings->client.hosts.empty()) throw CLI::RequiredError("HOST[:PORT] or --listen");
     if (settings->client.test.empty()) throw CLI::RequiredError(fmt::format("--test {}", perf::test_names));
     if (isatty(STDERR_FILENO) != 0) settings->client.progress = true;
-    perf::run_client(settings->client, read_engine);
+    perf::run_client(settings->client, engine_meter);
   });
 }
 

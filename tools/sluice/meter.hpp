@@ -5,7 +5,7 @@
 
 namespace sluice::tools {
 
-// A perf::Meter. Throws Error.
-perf::EngineReading read_engine(const Endpoint& endpoint, const std::string& host);
+// Its functions throw Error.
+extern const perf::Meter engine_meter;
 
 }  // namespace sluice::tools

@@ -12,9 +12,9 @@
 #include "config/file.hpp"
 #include "core/environment.hpp"
 #include "core/error.hpp"
-#include "dataplane/crypto/key_watch.hpp"
 #include "mgmt/daemon.hpp"
 #include "tools/sluiced/config_file.hpp"
+#include "tools/sluiced/host_check.hpp"
 #include "tools/sluiced/setting_text.hpp"
 
 namespace sluice::sluiced {
@@ -48,7 +48,9 @@ void run(int argc, char** argv) {
                  "A TOML file of these settings; flags override it (/etc/sluice/sluiced.toml)")
       ->type_name("FILE");
   bool check = false;
-  app.add_flag("--check", check, "Check the settings and exit, without opening a device");
+  app.add_flag("--check", check, "Check the settings, and this host's devices, cores and key; then exit");
+  bool check_file = false;
+  app.add_flag("--check-file", check_file, "Check the settings alone, as for another host; then exit");
   mgmt::Start start;
   app.add_flag("--takeover", start.takeover,
                "Inherit the clients and connections of the running daemon, which exits");
@@ -63,10 +65,9 @@ void run(int argc, char** argv) {
   }
 
   const mgmt::Settings settings = read_settings(app, file);
-  if (check) {
-    const dataplane::KeyWatch usable(settings.key_file);
-    fmt::print("{}: the settings are valid; devices, cores and addresses are tried at the start\n",
-               file.value_or("sluiced"));
+  if (check) check_host(settings);
+  if (check || check_file) {
+    fmt::print("{}: the settings are valid{}\n", file.value_or("sluiced"), check ? " on this host" : "");
     return;
   }
   mgmt::run_daemon(settings, start);

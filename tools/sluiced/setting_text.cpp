@@ -7,8 +7,10 @@
 #include <CLI/Validators.hpp>
 #include <array>
 #include <charconv>
+#include <tuple>
 
 #include "core/error.hpp"
+#include "hw/rail_spec.hpp"
 #include "hw/rails.hpp"
 #include "hw/topology.hpp"
 #include "ipc/unix_socket.hpp"
@@ -18,6 +20,14 @@ namespace {
 
 void add_rail(mgmt::Settings& settings, std::string_view text) {
   hw::check_rail(std::string(text));
+  const hw::RailSpec rail = hw::parse_rail_spec(text);
+  const auto place = [](const hw::RailSpec& one) {
+    return std::tuple(one.driver, one.device, one.address.value_or(Subnet{}).ip, one.vlan);
+  };
+  for (const std::string& earlier : settings.rails) {
+    if (place(hw::parse_rail_spec(earlier)) != place(rail)) continue;
+    fail(Errc::invalid_argument, "'{}' is the same device as '{}'; name each once", text, earlier);
+  }
   settings.rails.emplace_back(text);
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,7 +33,10 @@ struct Setup {
   std::vector<std::string> rails;
   std::vector<hw::Core> reserved_cores;  // on which it spins
   std::uint16_t port = default_port;
-  std::filesystem::path root = "/";  // of /proc and /sys
+  std::string key_file;                         // that a new engine would take
+  std::optional<std::string> daemons_key_file;  // if one answers; empty if it has none
+  std::string user = "sluice";                  // whom the daemon becomes
+  std::filesystem::path root = "/";             // of /proc and /sys
 };
 
 // Each adds at least one finding.
@@ -41,6 +45,7 @@ void check_iommu(const Setup& setup, Findings& findings);
 void check_limits(const Setup& setup, Findings& findings);
 void check_socket_buffers(const Setup& setup, Findings& findings);
 void check_cores(const Setup& setup, Findings& findings);
+void check_key(const Setup& setup, Findings& findings);
 void check_devices(const Setup& setup, Findings& findings);
 void check_network(const Setup& setup, Findings& findings);  // the MTU and the firewall
 void check_traffic(const nlohmann::json& status, Findings& findings);

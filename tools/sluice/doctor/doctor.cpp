@@ -24,7 +24,7 @@ void read_configuration(Setup& setup, Findings& findings) {
   const std::optional<std::string> path = config::find_file();
   if (!path) return findings.push_back({Level::ok, "config", "there is no file, so the defaults apply"});
   const auto daemon = std::filesystem::read_symlink("/proc/self/exe").replace_filename("sluiced");
-  if (const Output check = run_program({daemon, "--check", "--config", *path}); !check.ok) {
+  if (const Output check = run_program({daemon, "--check-file", "--config", *path}); !check.ok) {
     return findings.push_back(
         {Level::problem, "config", check.text, "correct it, and run `sluiced --check`"});
   }
@@ -36,6 +36,8 @@ void read_configuration(Setup& setup, Findings& findings) {
   if (const auto list = file["cores"].value<std::string>()) setup.reserved_cores = hw::parse_core_list(*list);
   if (const auto core = file["cores"].value<hw::Core>()) setup.reserved_cores = {*core};
   setup.port = file["port"].value_or(default_port);
+  if (setup.key_file.empty()) setup.key_file = file["key_file"].value_or("");
+  setup.user = file["user"].value_or(setup.user);
 }
 
 void ask_daemon(const std::string& socket, Setup& setup, Findings& findings) {
@@ -55,7 +57,11 @@ void ask_daemon(const std::string& socket, Setup& setup, Findings& findings) {
           : Finding{Level::warning, "daemon", fmt::format("it is version {}, not " SLUICE_VERSION, version),
                     "systemctl reload sluiced"});
   check_traffic(status, findings);
-  setup = {.port = resolve_host(status.at("rails").at(0).value("address", ""), default_port).port};
+  setup.port = resolve_host(status.at("rails").at(0).value("address", ""), default_port).port;
+  if (const auto key = status.find("key_file"); key != status.end())
+    setup.daemons_key_file = key->is_null() ? "" : key->get<std::string>();
+  setup.rails.clear();
+  setup.reserved_cores.clear();
   for (const Json& rail : status.at("rails")) setup.rails.push_back(rail.at("name"));
   if (status.at("spinning")) {
     for (const Json& core : status.value("cores", Json::array()))
@@ -64,7 +70,7 @@ void ask_daemon(const std::string& socket, Setup& setup, Findings& findings) {
 }
 
 Findings examine(const Settings& settings) {
-  Setup setup;
+  Setup setup{.key_file = environment("SLUICE_KEY_FILE").value_or("")};
   Findings findings;
   // One that fails does not keep the others from their say.
   const auto attempt = [&](const char* topic, const auto& check) {
@@ -77,6 +83,7 @@ Findings examine(const Settings& settings) {
   attempt("config", read_configuration);
   attempt("daemon",
           [&](Setup&, Findings&) { ask_daemon(tools::daemon_socket(settings.socket), setup, findings); });
+  attempt("key", check_key);
   attempt("device", check_devices);
   attempt("network", check_network);
   attempt("hugepages", check_hugepages);

@@ -14,10 +14,21 @@ namespace {
 
 // T{} where there is no such file.
 template <class T = std::uint64_t>
-T read(const Setup& setup, const char* path) {
+T read(const Setup& setup, const std::string& path) {
   T value{};
   std::ifstream(setup.root / path) >> value;
   return value;
+}
+
+struct HugePages {
+  std::string folder;
+  std::uint64_t total;
+  std::uint64_t free;
+};
+
+HugePages huge_pages(const Setup& setup, unsigned kibibytes) {
+  const std::string folder = fmt::format("sys/kernel/mm/hugepages/hugepages-{}kB", kibibytes);
+  return {folder, read(setup, folder + "/nr_hugepages"), read(setup, folder + "/free_hugepages")};
 }
 
 // A PCI address, as in dpdk:0000:3b:00.0, has a colon before any argument.
@@ -47,15 +58,18 @@ void check_limit(int resource, rlim_t wanted, const char* what, const char* key,
 
 void check_hugepages(const Setup& setup, Findings& findings) {
   constexpr std::uint64_t wanted = 128;
-  const auto total = read(setup, "sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages");
-  const auto free = read(setup, "sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages");
-  const std::string text = fmt::format("{} of {} pages of 2 MiB are free", free, total);
-  if (free >= wanted / 4) return findings.push_back({Level::ok, "hugepages", text});
-  const bool fatal = uses_pci(setup) && total == 0;
-  findings.push_back(
-      {fatal ? Level::problem : Level::warning, "hugepages",
-       text + (fatal ? ", and a PCI port needs them" : ", so new rails use ordinary pages"),
-       fmt::format("sysctl -w vm.nr_hugepages={}, and the same in /etc/sysctl.d", total - free + wanted)});
+  const HugePages small = huge_pages(setup, 2 << 10);
+  const HugePages large = huge_pages(setup, 1 << 20);
+  std::string text = fmt::format("{} of {} pages of 2 MiB are free", small.free, small.total);
+  if (large.total != 0) text += fmt::format(", and {} of {} of 1 GiB", large.free, large.total);
+  if (small.free >= wanted / 4) return findings.push_back({Level::ok, "hugepages", text});
+  const bool fatal = uses_pci(setup) && small.total == 0;
+  text +=
+      fatal ? "; a PCI port needs those of 2 MiB" : "; without those of 2 MiB, new rails use ordinary pages";
+  // vm.nr_hugepages counts pages of the default size, which may be 1 GiB.
+  findings.push_back({fatal ? Level::problem : Level::warning, "hugepages", text,
+                      fmt::format("echo {0} >/{1}/nr_hugepages, and boot with hugepagesz=2M hugepages={0}",
+                                  small.total - small.free + wanted, small.folder)});
 }
 
 void check_iommu(const Setup& setup, Findings& findings) {

@@ -16,10 +16,10 @@ constexpr std::size_t most_streams = 256;
 class Client {
  public:
   Client(const ClientSettings& settings, const Meter& meter)
-      : settings_(settings), meter_(meter), plans_(make_plans(settings)), summary_(settings) {
-    const std::size_t count = settings.hosts.size() * streams_per_host();
+      : settings_(settings), meter_(meter), plans_(make_plans(settings)), thresholds_(settings) {
+    const std::size_t count = hosts_at_once() * streams_per_host();
     if (count > most_streams)
-      refuse(fmt::format("hosts times --streams is above {}; use fewer", most_streams));
+      refuse(fmt::format("hosts times --streams is above {}; use fewer, or --in-turn", most_streams));
     for (const Plan& plan : plans_) {
       if (count * plan.size * plan.window <= max_bytes_in_flight) continue;
       refuse(fmt::format("all streams together hold over {} GiB; lower --size or --window",
@@ -30,8 +30,11 @@ class Client {
 
   void run() {
     if (settings_.csv) fmt::print("{}\n", csv_header());
-    bool complete = true;
-    for (std::size_t at = 0; at < plans_.size() && complete; ++at) complete = measure(plans_[at]);
+    for (std::size_t first = 0; first < settings_.hosts.size(); first += hosts_at_once()) {
+      for (const Plan& plan : plans_) {
+        if (!measure(plan, first)) break;
+      }
+    }
     if (troubles_.empty()) return;
     for (std::size_t at = 0; at + 1 < troubles_.size(); ++at)
       fmt::print(stderr, "sluice: {}\n", troubles_[at].what());
@@ -39,19 +42,20 @@ class Client {
   }
 
  private:
+  [[nodiscard]] std::size_t hosts_at_once() const { return settings_.in_turn ? 1 : settings_.hosts.size(); }
   [[nodiscard]] std::size_t streams_per_host() const { return settings_.streams * (settings_.both ? 2 : 1); }
   [[nodiscard]] bool several() const { return settings_.hosts.size() > 1 || settings_.both; }
 
   // False if a stream failed.
-  bool measure(Plan plan) {
+  bool measure(Plan plan, std::size_t first_host) {
     std::deque<Stream> streams;
     for (std::size_t index = 0; index < endpoints_.size(); ++index) {
       plan.reverse = settings_.both && index % 2 == 1 ? 1 : 0;
       ++plan.seed;
-      streams.emplace_back(endpoints_[index], settings_.hosts[index / streams_per_host()], plan);
+      streams.emplace_back(endpoints_[index], settings_.hosts[first_host + index / streams_per_host()], plan);
     }
     run_together(streams);
-    for (const Result& result : summary_.results(streams)) report(result);
+    for (const Result& result : summarise(streams, settings_, thresholds_)) report(result);
 
     const std::string* failed = nullptr;
     for (const Stream& stream : streams) {
@@ -112,7 +116,7 @@ class Client {
   const ClientSettings& settings_;
   const Meter& meter_;
   std::vector<Plan> plans_;
-  Summary summary_;
+  Thresholds thresholds_;
   std::vector<Endpoint> endpoints_;
   std::vector<Error> troubles_;
 };

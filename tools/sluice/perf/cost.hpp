@@ -13,20 +13,19 @@ namespace sluice::perf {
 class CostWatch {
  public:
   CostWatch(const Meter& meter, const Endpoint& endpoint, std::string host)
-      : meter_(meter), endpoint_(endpoint), host_(std::move(host)), before_(meter(endpoint, host_)) {}
+      : meter_(meter), endpoint_(endpoint), host_(std::move(host)), before_(meter.read(endpoint, host_)) {}
 
   // For a test that starts some time after the watch was made.
   void restart_clock() { cpu_before_ = std::clock(); }
 
-  [[nodiscard]] double line_rate() const { return before_.line_rate; }
-
   [[nodiscard]] Cost read() const {
     const double own_seconds = static_cast<double>(std::clock() - cpu_before_) / CLOCKS_PER_SEC;
-    const EngineReading now = meter_(endpoint_, host_);
+    const EngineReading now = meter_.read(endpoint_, host_);
     return {.frames = since(before_.frames, now.frames),
             .retransmitted = since(before_.retransmitted, now.retransmitted),
             .cpu_seconds = own_seconds + since(before_.daemon_seconds, now.daemon_seconds),
-            .shared = endpoint_.statistics().attached ? 1U : 0U};
+            .shared = endpoint_.statistics().attached ? 1U : 0U,
+            .rails = now.rails};
   }
 
  private:

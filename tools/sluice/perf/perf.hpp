@@ -1,8 +1,8 @@
 // `sluice perf`: measures traffic between processes, through the public API alone.
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,16 +13,34 @@ namespace sluice::perf {
 
 inline constexpr const char* test_names = "latency, rate, bandwidth, put, get or atomic";
 
+inline constexpr std::size_t most_rails = 8;
+
+// It crosses the wire.
+struct Rail {
+  std::uint32_t megabits_per_second = 0;  // 0 where the device does not say
+  std::uint32_t ip = 0;                   // 0 for no rail
+  std::uint32_t prefix = 0;
+  std::uint32_t network = 0;  // only rails on one kind of network talk
+};
+using Rails = std::array<Rail, most_rails>;
+
+// For each of our rails, the one of theirs that it talks to.
+using Partners = std::array<std::optional<std::size_t>, most_rails>;
+
 // What an endpoint's engine has done, which behind a daemon the API does not say.
 struct EngineReading {
   std::uint64_t frames = 0;  // sent
   std::uint64_t retransmitted = 0;
   double daemon_seconds = 0;  // spent in polls that found work
-  double line_rate = 0;       // in bits a second; 0 if unknown
+  Rails rails{};
 };
 
-// For the traffic with `host`, or for all if that is empty. Any thread.
-using Meter = std::function<EngineReading(const Endpoint& endpoint, const std::string& host)>;
+// Any thread.
+struct Meter {
+  // For the traffic with `host`, or for all if that is empty.
+  EngineReading (*read)(const Endpoint& endpoint, const std::string& host);
+  Partners (*pair)(const Rails& ours, const Rails& theirs);
+};
 
 struct ListenerSettings {
   std::optional<std::uint16_t> port;
@@ -37,6 +55,7 @@ struct ClientSettings {
   double seconds = 2;
   std::uint32_t streams = 1;
   bool both = false;
+  bool in_turn = false;
   std::optional<std::string> load;
   bool verify = false;
   bool ordinary_memory = false;

@@ -50,7 +50,8 @@ Plan make_plan(const ClientSettings& settings, std::uint64_t size) {
   plan.window = settings.window.value_or(one_at_a_time ? 1 : default_window(size));
   plan.seed = std::random_device{}();
   plan.reverse = settings.both ? 1 : 0;
-  plan.in_company = settings.both || settings.streams > 1 || settings.hosts.size() > 1 ? 1 : 0;
+  plan.in_company =
+      settings.both || settings.streams > 1 || (settings.hosts.size() > 1 && !settings.in_turn) ? 1 : 0;
   check_plan(plan);
   return plan;
 }

@@ -46,7 +46,7 @@ enum class Access : std::uint8_t { none, put, get, atomic };
 
 // Flags are whole bytes and words, because any value may arrive.
 struct Plan {
-  static constexpr std::uint32_t current_version = 3;
+  static constexpr std::uint32_t current_version = 4;
 
   std::uint32_t version = current_version;
   std::uint8_t echo = 0;
@@ -76,6 +76,7 @@ struct Cost {
   double cpu_seconds = 0;    // of the whole process, and of its daemon's polls that found work
   std::uint64_t shared = 0;  // the frames are a daemon's, so other streams count the same ones
   std::uint64_t errors = 0;
+  Rails rails{};
 };
 
 // These throw Error, in terms of the client's flags. There is a plan for each size.

@@ -63,7 +63,6 @@ void measure(Stream& stream, const Meter& meter, const std::function<void()>& aw
   Request cost = endpoint.receive(link.peer, cost_tag, bytes_of(stream.listeners_cost));
   stream.driver = endpoint.carrier(link.peer);
   CostWatch watch(meter, endpoint, stream.host);
-  if (stream.driver != "shm" && stream.driver != "loopback") stream.line_rate = watch.line_rate();
 
   await_others();
   watch.restart_clock();
@@ -73,6 +72,8 @@ void measure(Stream& stream, const Meter& meter, const std::function<void()>& aw
 
   stream.own_cost = watch.read();
   await(std::move(cost));
+  if (stream.driver != "shm" && stream.driver != "loopback")
+    stream.line = Line(stream.own_cost.rails, stream.listeners_cost.rails, meter);
   if (stream.plan.reverse != 0) stream.course.errors = stream.listeners_cost.errors;
 }
 

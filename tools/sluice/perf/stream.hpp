@@ -6,6 +6,7 @@
 #include <string>
 
 #include "tools/sluice/perf/course.hpp"
+#include "tools/sluice/perf/line.hpp"
 
 namespace sluice::perf {
 
@@ -19,7 +20,7 @@ struct Stream {
 
   Course course{};
   std::string driver{};
-  double line_rate = 0;
+  Line line{};
   Cost own_cost{};
   Cost listeners_cost{};
   std::optional<Error> failure{};

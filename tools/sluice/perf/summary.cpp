@@ -1,7 +1,5 @@
 #include "tools/sluice/perf/summary.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 
@@ -63,7 +61,6 @@ Result add_up(const Group& group, bool reverse) {
     result.load += plan.load;
     result.messages += stream->course.messages;
     result.errors += stream->course.errors;
-    result.line_rate = std::max(result.line_rate, stream->line_rate);
     if (stream->driver != result.driver) result.driver = "mixed";
     start = std::min(start, stream->course.start);
     finish = std::max(finish, stream->course.finish);
@@ -80,90 +77,42 @@ Result add_up(const Group& group, bool reverse) {
   return result;
 }
 
-// Here and below, what could not be measured does not pass.
-void judge_rate(Result& result, Rate least) {
-  const std::optional<double> share = result.line_rate_share();
-  if (least.unit == Rate::Unit::messages && result.messages_per_s() < least.value) {
-    result.shortfalls.push_back(fmt::format("{:.0f} msg/s is below --min-rate", result.messages_per_s()));
-  } else if (least.unit == Rate::Unit::bits && 8 * result.bytes_per_s() < least.value) {
-    result.shortfalls.push_back(
-        fmt::format("{:.4g} Gbit/s is below --min-rate", 8 * result.bytes_per_s() / 1e9));
-  } else if (least.unit == Rate::Unit::share && !share) {
-    result.shortfalls.emplace_back("the link's speed is unknown; give --line-rate");
-  } else if (least.unit == Rate::Unit::share && *share < least.value) {
-    result.shortfalls.push_back(fmt::format("{:.1f}% of the line rate is below --min-rate", 100 * *share));
-  }
-}
-
-void judge_latency(Result& result, const char* flag, std::optional<double> most, double Latency::*member) {
-  if (!most) return;
-  if (!result.latency) {
-    result.shortfalls.push_back(fmt::format("there is no latency for {} to judge; give --window 1", flag));
-  } else if (*result.latency.*member > *most) {
-    result.shortfalls.push_back(fmt::format("{:.3f} us is above {}", *result.latency.*member, flag));
-  }
-}
-
 }  // namespace
 
-Summary::Summary(const ClientSettings& settings) : settings_(settings) {
-  if (settings.min_rate) min_rate_ = parse_rate("--min-rate", *settings.min_rate);
-  if (settings.line_rate) {
-    const Rate rate = parse_rate("--line-rate", *settings.line_rate);
-    if (rate.unit != Rate::Unit::bits) refuse("give --line-rate in bits a second, such as 100Gbit");
-    line_rate_ = rate.value;
-  }
-  if ((settings.max_p50_us || settings.max_p999_us) &&
-      (settings.test == "rate" || settings.test == "bandwidth")) {
-    refuse("a stream has no latency; use --max-p50 and --max-p999 with --test latency");
-  }
-}
-
-std::vector<Result> Summary::results(const std::deque<Stream>& streams) const {
-  std::vector<std::pair<std::optional<std::string>, Group>> groups;
+std::vector<Result> summarise(const std::deque<Stream>& streams, const ClientSettings& settings,
+                              const Thresholds& thresholds) {
+  std::vector<Group> groups;
   Group everyone;
-  for (const std::string& host : settings_.hosts) {
+  Line whole;
+  double apart = 0;  // the hosts' line rates, were each alone
+  for (const std::string& host : settings.hosts) {
     Group group;
     for (const Stream& stream : streams) {
       if (stream.host == host) group.push_back(&stream);
     }
-    if (std::ranges::any_of(group, [](const Stream* stream) { return stream->failure.has_value(); }))
-      continue;
+    const auto failed = [](const Stream* stream) { return stream->failure.has_value(); };
+    if (group.empty() || std::ranges::any_of(group, failed)) continue;
     everyone.insert(everyone.end(), group.begin(), group.end());
-    groups.emplace_back(host, group);
+    whole.add(group.front()->line);
+    apart += thresholds.line_rate(group.front()->line);
+    groups.push_back(group);
   }
-  if (settings_.hosts.size() > 1 && !everyone.empty()) groups.emplace_back(std::nullopt, everyone);
 
   std::vector<Result> results;
-  for (const auto& [host, group] : groups) {
-    for (int way = 0; way < (settings_.both ? 2 : 1); ++way) {
+  const auto report = [&](const Group& group, const std::optional<std::string>& host, const Line& line) {
+    for (int way = 0; way < (settings.both ? 2 : 1); ++way) {
       Result& result = results.emplace_back(add_up(group, way == 1));
-      result.test = settings_.test;
+      result.test = settings.test;
       result.host = host;
-      result.line_rate = line_rate_.value_or(result.line_rate);
+      result.line_rate = thresholds.line_rate(line);
       add_costs(result, group, everyone);
-      judge(result);
+      thresholds.judge(result, line, host && apart != 0 ? thresholds.line_rate(whole) / apart : 1);
     }
-  }
+  };
+  for (const Group& group : groups) report(group, group.front()->host, group.front()->line);
+  if (settings.hosts.size() > 1 && !settings.in_turn && !everyone.empty())
+    report(everyone, std::nullopt, whole);
   return results;
-}
-
-// Several hosts share this one's link, so a share of it is asked of their sum. All else is asked of each.
-void Summary::judge(Result& result) const {
-  const bool of_link = min_rate_ && min_rate_->unit == Rate::Unit::share;
-  const bool is_link = settings_.hosts.size() == 1 || !result.host;
-  if (min_rate_ && (of_link ? is_link : result.host.has_value())) judge_rate(result, *min_rate_);
-  if (!result.host) return;
-  judge_latency(result, "--max-p50", settings_.max_p50_us, &Latency::p50);
-  judge_latency(result, "--max-p999", settings_.max_p999_us, &Latency::p999);
-  if (!settings_.max_resent_percent) return;
-  if (result.driver == "shm" || result.driver == "loopback") {
-    result.shortfalls.emplace_back(
-        "the traffic crossed no link for --max-resent to judge; name another host");
-  } else if (result.resent_percent() > *settings_.max_resent_percent) {
-    result.shortfalls.push_back(
-        fmt::format("{:.3g}% of frames resent is above --max-resent", result.resent_percent()));
-  }
 }
 
 }  // namespace sluice::perf
