@@ -1,6 +1,6 @@
 sluice_library(hw
   SOURCES interfaces.cpp pages.cpp plugin.cpp rail_spec.cpp rails.cpp socket.cpp
-          faulty/faulty.cpp udp/flows.cpp udp/port_group.cpp udp/receiver.cpp udp/sender.cpp
+          faulty/faulty.cpp udp/flows.cpp udp/line.cpp udp/port_group.cpp udp/receiver.cpp udp/sender.cpp
           udp/splicer.cpp udp/udp_driver.cpp
   USES sluice_core ${CMAKE_DL_LIBS})
 

@@ -34,6 +34,8 @@ Pages::Pages(std::size_t size, Kind wanted) {
   bytes_ = {static_cast<std::byte*>(start), size};
 }
 
+void Pages::populate() const { madvise(bytes_.data(), bytes_.size(), MADV_POPULATE_WRITE); }
+
 Pages::~Pages() { munmap(bytes_.data(), bytes_.size()); }
 
 }  // namespace sluice::hw

@@ -24,6 +24,8 @@ class Pages {
   ~Pages();
 
   [[nodiscard]] MutableBytes bytes() const { return bytes_; }
+  // Takes the pages now, where they would come at their first use.
+  void populate() const;
   [[nodiscard]] bool huge() const { return huge_; }
 
  private:

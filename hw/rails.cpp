@@ -149,7 +149,7 @@ Queues open_best_rail(const RailRequest& request) {
 Rails open_rails(std::span<const std::string> specs, PortRange ports) {
   Rails rails;
   const auto add = [&](const std::string& spec) {
-    rails.push_back(std::move(open_queues(spec, {ports}).front()));
+    rails.push_back(std::move(open_queues(spec, {.ports = ports, .line = true}).front()));
   };
   if (specs.empty()) add("udp:" + default_interface().name);
   for (const std::string& spec : specs) add(spec);

@@ -32,6 +32,9 @@ struct RailRequest {
   // Opens now the descriptors that would wait for their first use: for a process that will give up
   // privileges.
   bool open_ahead = false;
+  // Lets udp connect a second socket to a peer that has the rail to itself. It is for one queue that is never
+  // handed to a successor, and whose Driver::wait_descriptor is asked before each sleep.
+  bool line = false;
 };
 
 // These throw Error, with the cause and the fix.

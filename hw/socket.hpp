@@ -42,6 +42,11 @@ struct BoundSocket {
 // Throws Error, with Errc::name_in_use if every port of the range is taken.
 BoundSocket bind_udp(Ipv4 ip, PortRange ports);
 
+inline bool connect_udp(int socket, NetAddress remote) {
+  const sockaddr_in name = to_sockaddr(remote);
+  return connect(socket, reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0;
+}
+
 // Asks for buffers of this size: past the system's limit where that is permitted, and up to it where not.
 void grow_buffers(int socket, int bytes);
 

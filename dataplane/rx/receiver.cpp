@@ -15,15 +15,28 @@ constexpr std::uint32_t bytes_per_ack = 120 << 10;
 // Two nodes of 1,024 ranks each, all to all. Opens past it wait.
 constexpr std::uint32_t max_channels_per_connection = 2 << 20;
 
+// Whether `next` starts the frame that is so many `frames` after `first` in a run, each with `size` bytes.
+bool continues(const LoneChunk<chunk::Bulk>& first, std::size_t frames, std::size_t size,
+               const LoneChunk<chunk::Bulk>& next) {
+  return next.header.version == wire_version && (next.header.flags & ~frame_flag::ack_now) == 0 &&
+         next.header.connection == first.header.connection && next.header.path() == first.header.path() &&
+         next.header.number == first.header.number + frames && next.chunk_header.kind == ChunkKind::bulk &&
+         next.chunk_header.size == first.chunk_header.size &&
+         next.chunk.channel_index == first.chunk.channel_index && next.chunk.sink == first.chunk.sink &&
+         next.chunk.offset == first.chunk.offset + frames * size;
+}
+
 }  // namespace
 
 std::size_t Receiver::receive(Rail& rail, Instant now) {
   const std::span<const Fragment> burst = rail.driver->receive();
   if (burst.empty()) return 0;
   std::uint64_t bytes = 0;
-  for (const Fragment& fragment : burst) {
-    bytes += fragment.size;
-    frame(rail, fragment, now);
+  for (const Fragment& fragment : burst) bytes += fragment.size;
+  for (std::span<const Fragment> rest = burst; !rest.empty();) {
+    const std::size_t run = rail.cipher == nullptr && rest.size() > 1 ? bulk_run(rest, now) : 0;
+    if (run == 0) frame(rail, rest.front(), now);
+    rest = rest.subspan(std::max<std::size_t>(run, 1));
   }
   rail.counters.rx_frames.add(burst.size());
   rail.counters.rx_bytes.add(bytes);
@@ -65,17 +78,63 @@ void Receiver::frame(Rail& rail, const Fragment& fragment, Instant now) {
   path.rx_bytes += fragment.size;
   if (header.number >= path.received.end()) path.largest_arrived = now;
   const bool in_order = path.received.add(header.number);
-  if (needs_ack) owe_ack(arrival, fragment, header.flags, in_order);
+  if (needs_ack) owe_ack(arrival, fragment.size, fragment.congested, header.flags, in_order);
+}
+
+std::size_t Receiver::bulk_run(std::span<const Fragment> frames, Instant now) {
+  using Start = LoneChunk<chunk::Bulk>;
+  const std::uint32_t frame_size = frames.front().size;
+  if (frame_size <= sizeof(Start)) return 0;
+  const std::size_t size = frame_size - sizeof(Start);
+  const auto first = load<Start>(frames.front().data);
+  if (first.chunk_header.kind != ChunkKind::bulk || first.chunk_header.size != sizeof first.chunk + size)
+    return 0;
+
+  // These only look things up, so they can come before the checksum.
+  const std::uint32_t connection = state_.find_connection(first.header.connection);
+  if (connection == no_index || first.header.path() >= state_.connections.at(connection).path_count) return 0;
+  const Arrival arrival{connection, state_.connections.at(connection).paths()[first.header.path()], now};
+  Path& path = state_.paths.at(arrival.path);
+  const SinkId id = delivery_.find_sink(connection, first.chunk, size);
+  if (id == SinkId{} || !state_.sinks[id].has_room_at(first.chunk.offset) ||
+      first.header.number != path.received.end() ||
+      first.header.number >= std::numeric_limits<std::uint64_t>::max() - frames.size()) {
+    return 0;
+  }
+
+  const MutableBytes room = state_.sinks[id].buffer.subspan(first.chunk.offset);
+  const std::size_t most = std::min(frames.size(), room.size() / size);
+  std::uint8_t flags = 0;
+  std::size_t count = 0;
+  for (; count < most && frames[count].size == frame_size && !frames[count].congested; ++count) {
+    const Bytes frame(frames[count].data, frame_size);
+    // Only compared, and so read in place: loading a field from a fresh copy would stall.
+    const auto& start = *reinterpret_cast<const Start*>(frame.data());
+    if (!continues(first, count, size, start) || !has_checksum(frame, start.header)) break;
+    std::memcpy(&room[count * size], &frame[sizeof start], size);
+    flags |= start.header.flags & frame_flag::ack_now;
+  }
+  if (count == 0) return 0;
+
+  bool in_order = true;
+  for (std::size_t index = 0; index < count; ++index)
+    in_order &= path.received.add(first.header.number + index);
+  path.rx_bytes += count * frame_size;
+  path.largest_arrived = now;
+  delivery_.placed(id, first.chunk.offset, count * size);
+  owe_ack(arrival, static_cast<std::uint32_t>(count * frame_size), false, flags, in_order);
+  return count;
 }
 
 void Receiver::to_handshaker(const Rail& rail, const Fragment& fragment) {
   state_.questions.emplace_back(ControlFrame::copy_of(rail.index, fragment, fragment.size));
 }
 
-void Receiver::owe_ack(const Arrival& arrival, const Fragment& fragment, std::uint8_t flags, bool in_order) {
+void Receiver::owe_ack(const Arrival& arrival, std::uint32_t bytes, bool congested, std::uint8_t flags,
+                       bool in_order) {
   Path& path = state_.paths.at(arrival.path);
   FrameCounters& counters = state_.rails[path.rail].counters;
-  if (fragment.congested) [[unlikely]] {
+  if (congested) [[unlikely]] {
     ++path.marks_seen;
     counters.congestion_marks.add();
   }
@@ -89,7 +148,7 @@ void Receiver::owe_ack(const Arrival& arrival, const Fragment& fragment, std::ui
     path.ack_deadline = arrival.now + max_ack_delay;
     state_.timers.no_later_than(arrival.path, path.ack_deadline);
   }
-  path.unacknowledged_bytes += fragment.size;
+  path.unacknowledged_bytes += bytes;
   if (!in_order || (flags & frame_flag::ack_now) != 0 || path.unacknowledged_bytes >= bytes_per_ack) {
     path.ack_urgent = true;
     state_.prompt(arrival.path);

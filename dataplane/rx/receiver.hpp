@@ -34,9 +34,13 @@ class Receiver {
   };
 
   void frame(Rail& rail, const Fragment& fragment, Instant now);
+  // The short cut for frames that follow each other with nothing but the next bytes of one sink. Returns how
+  // many it took, and leaves any that is not plainly such a frame to `frame`.
+  std::size_t bulk_run(std::span<const Fragment> frames, Instant now);
   void to_handshaker(const Rail& rail, const Fragment& fragment);
-  // For a frame that asks for an acknowledgement.
-  void owe_ack(const Arrival& arrival, const Fragment& fragment, std::uint8_t flags, bool in_order);
+  // For frames that ask for an acknowledgement.
+  void owe_ack(const Arrival& arrival, std::uint32_t bytes, bool congested, std::uint8_t flags,
+               bool in_order);
 
   // Each returns false if the frame must not be acknowledged.
   bool dispatch(const Arrival& arrival, ChunkView view);

@@ -46,8 +46,7 @@ bool Composer::compose(Fragment& fragment) {
   // Probes after the first are small, so that they pass a hop which drops large frames. So is the one
   // frame of a lull, or those of many senders would make a queue of their own.
   const bool small = (path_.probe_due && path_.probes > 1) || path_.pacer.between_pauses(now_);
-  begin(fragment,
-        small ? hw::min_frame_size : std::min(path_.frame_limit.bytes(), path_.window.largest_frame()));
+  begin(fragment, small ? hw::min_frame_size : full_frame_size());
   if (path_.ack_deadline != never) add_ack();
   if (allowed.signals) add_signals();
   if (data) add_data(allowed);
@@ -265,21 +264,13 @@ std::size_t Composer::write_bulk(std::uint32_t index, std::uint64_t offset, std:
   size = std::min(size, frame_.room_after<chunk::Bulk>());
   if (size == 0) return 0;
   const Push& push = state_.pushes.at(index);
-  const chunk::Bulk header{index_of(state_.channels.at(push.channel).remote), push.sink,
-                           push.sink_offset + offset};
+
   remember({Content::Kind::bulk, static_cast<std::uint16_t>(size), raw(state_.pushes.id_at(index)), offset});
-  std::memcpy(frame_.add(header, size).data(), push.bytes.data() + offset, size);
+  std::memcpy(frame_.add(bulk_header(push, offset), size).data(), push.bytes.data() + offset, size);
   // The next frame's bytes then arrive while this one's checksum is computed.
   const Bytes rest = push.bytes.subspan(offset + size);
   prefetch_to_read(rest.first(std::min(rest.size(), size)));
   return size;
-}
-
-[[gnu::always_inline]] inline void Composer::remember(const Content& content) {
-  if (path_.in_flight.empty()) path_.quiet_since = now_;
-  const auto entry = state_.sent.emplace(content, path_.next_number, now_, path_.source_port.flow());
-  path_.in_flight.push_back(state_.sent, index_of(entry.id));
-  last_ = &entry.value;
 }
 
 void Composer::seal(Fragment& fragment) {
@@ -287,16 +278,10 @@ void Composer::seal(Fragment& fragment) {
     ++path_.retransmitted_frames;
     state_.rails[path_.rail].counters.retransmitted_frames.add();
   }
-  const auto flags = static_cast<std::uint8_t>((ack_now_ ? frame_flag::ack_now : 0) |
-                                               (path_.source_port.searching() ? frame_flag::unheard : 0));
   fragment.remote = path_.remote;
   fragment.flow = path_.source_port.flow();
-  fragment.size = frame_.finish({.flags = flags,
-                                 .engine = connection_.site.engine,
-                                 .source_engine = state_.config.index,
-                                 .path_and_epoch = path_.id,
-                                 .connection = connection_.remote_id,
-                                 .number = path_.next_number++});
+  fragment.size = frame_.finish(next_header(ack_now_));
+  ++path_.next_number;
   path_.tx_bytes += fragment.size;
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "dataplane/tx/burst.hpp"
 #include "dataplane/wire/frame.hpp"
 #include "dataplane/wire/state.hpp"
 
@@ -15,6 +16,9 @@ class Composer {
 
   // False if there was nothing to say. The caller adds the checksum, or seals it.
   bool compose(Fragment& fragment);
+  // Adds what `compose` would, for as long as that is full frames of one push or one stream, but more
+  // cheaply.
+  void compose_run(Burst& burst);
   // A frame with that alone.
   void compose(Fragment& fragment, const chunk::Pair& signal);
 
@@ -48,7 +52,34 @@ class Composer {
   // True once nothing of `content` is left to send.
   bool repeat(Content& content);
 
-  void remember(const Content& content);
+  void add_bulk_run(Burst& burst);
+  void add_stream_run(Burst& burst);
+  // `read(offset, into)` fetches from `content`'s owner. Returns how much of `size` was written.
+  template <class Chunk, class Read>
+  std::uint64_t write_run(Burst& burst, Chunk chunk, Content content, std::uint64_t size, Read read);
+
+  [[nodiscard]] std::uint32_t full_frame_size() const {
+    return std::min(path_.frame_limit.bytes(), path_.window.largest_frame());
+  }
+  [[nodiscard]] chunk::Bulk bulk_header(const Push& push, std::uint64_t offset) const {
+    return {index_of(state_.channels.at(push.channel).remote), push.sink, push.sink_offset + offset};
+  }
+  [[nodiscard]] FrameHeader next_header(bool ack_now) const {
+    return {.flags = static_cast<std::uint8_t>((ack_now ? frame_flag::ack_now : 0) |
+                                               (path_.source_port.searching() ? frame_flag::unheard : 0)),
+            .engine = connection_.site.engine,
+            .source_engine = state_.config.index,
+            .path_and_epoch = path_.id,
+            .connection = connection_.remote_id,
+            .number = path_.next_number};
+  }
+  [[gnu::always_inline]] SentChunk& remember(const Content& content) {
+    if (path_.in_flight.empty()) path_.quiet_since = now_;
+    const auto entry = state_.sent.emplace(content, path_.next_number, now_, path_.source_port.flow());
+    path_.in_flight.push_back(state_.sent, index_of(entry.id));
+    last_ = &entry.value;
+    return entry.value;
+  }
   void seal(Fragment& fragment);
 
   State& state_;

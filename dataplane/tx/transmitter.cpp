@@ -1,9 +1,9 @@
 #include "dataplane/tx/transmitter.hpp"
 
-#include "core/prefetch.hpp"
 #include "dataplane/crypto/frame_cipher.hpp"
 #include "dataplane/tx/composer.hpp"
 #include "dataplane/tx/failover.hpp"
+#include "dataplane/wire/turns.hpp"
 
 namespace sluice::dataplane {
 namespace {
@@ -14,14 +14,16 @@ constexpr int loans_per_burst = 3;
 // What a path may send ahead of the backlog. With more, it joins that.
 constexpr std::size_t prompt_frames = 4;
 
-constexpr std::size_t frames_claimed_ahead = 2;
+// Fewer bytes of records than this are no run.
+constexpr std::uint64_t least_run = 12 << 10;
 
-// Bulk fills whole fragments, which another core may have read last.
-[[gnu::always_inline]] inline void claim_ahead(const Connection& connection, const Path& path,
-                                               std::span<Fragment> room) {
-  if (!connection.pushing.empty() && frames_claimed_ahead < room.size()) {
-    prefetch_to_write({room[frames_claimed_ahead].data, path.frame_limit.bytes()});
-  }
+bool has_run(const State& state, const Path& path) {
+  const Connection& connection = state.connections.at(path.connection);
+  if (!connection.pushing.empty()) return true;
+  if (connection.sending.empty()) return false;
+  const Activity& next = turns::next_records(state, connection);
+  const Channel& channel = state.channels.at(next.channel);
+  return std::min(next.queue.end(), channel.outbound.limit()) >= channel.sent + least_run;
 }
 
 void count(Rail& rail, std::span<const Fragment> frames) {
@@ -67,6 +69,10 @@ std::size_t Transmitter::serve_prompt(Rail& rail, Instant now) {
     // It is next anyway, and a run of frames is cheaper in one piece.
     if (index == rail.backlog.front()) continue;
     const bool alone = rail.idle();
+    if (alone && has_run(state_, state_.paths.at(index))) {
+      state_.defer(index);  // where it can have a loan
+      break;
+    }
     used += serve(
         index, burst.subspan(used, std::min(burst.size() - used, alone ? burst.size() : prompt_frames)), now);
   }
@@ -87,8 +93,7 @@ std::size_t Transmitter::serve_backlog(Rail& rail, Instant now) {
 
 std::size_t Transmitter::fill_loan(Rail& rail, Instant now) {
   Path& path = state_.paths.at(rail.backlog.front());
-  const bool suits =
-      !state_.connections.at(path.connection).pushing.empty() && path.up() && path.window.suits_loans();
+  const bool suits = has_run(state_, path) && path.up() && path.window.suits_loans();
   hw::Lender* const lender = suits ? rail.driver->lender() : nullptr;
   const std::span<Fragment> burst = lender == nullptr ? std::span<Fragment>() : lender->borrow();
   if (burst.empty()) return 0;
@@ -113,27 +118,26 @@ std::size_t Transmitter::serve(std::uint32_t index, std::span<Fragment> room, In
 
 std::size_t Transmitter::fill_plain(std::uint32_t index, std::span<Fragment> room, Instant now) {
   const Path& path = state_.paths.at(index);
-  const Connection& connection = state_.connections.at(path.connection);
+  const bool run = has_run(state_, path);
   Composer composer(state_, index, now);
-  std::size_t used = 0;
-  for (; used < room.size(); ++used) {
-    claim_ahead(connection, path, room.subspan(used));
-    if (!composer.compose(room[used])) break;
-    // One frame behind, so that the CPU works this out while it is still copying into the newest.
-    if (used != 0) add_checksum({room[used - 1].data, room[used - 1].size});
+  Burst burst(room);
+  while (!burst.room().empty()) {
+    if (run) claim_ahead(burst.room(), path.frame_limit.bytes());
+    if (!composer.compose(burst.room().front())) break;
+    burst.filled();
+    if (run) composer.compose_run(burst);
   }
-  if (used != 0) add_checksum({room[used - 1].data, room[used - 1].size});
-  return used;
+  return burst.finish();
 }
 
 std::size_t Transmitter::fill_sealed(FrameCipher& cipher, std::uint32_t index, std::span<Fragment> room,
                                      Instant now) {
   const Path& path = state_.paths.at(index);
-  const Connection& connection = state_.connections.at(path.connection);
+  const bool run = has_run(state_, path);
   Composer composer(state_, index, now);
   std::size_t used = 0;
   for (Fragment draft = cipher.draft(); used < room.size() && composer.compose(draft); ++used) {
-    claim_ahead(connection, path, room.subspan(used));
+    if (run) claim_ahead(room.subspan(used), path.frame_limit.bytes());
     cipher.seal(index, draft, room[used]);
   }
   return used;

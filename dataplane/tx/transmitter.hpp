@@ -20,7 +20,7 @@ class Transmitter {
   void transmit(std::uint32_t path, const chunk::Pair& signal, Instant now);
 
  private:
-  // Each returns the number of frames. A loan is for the first path of the backlog, if it has bulk to send.
+  // Each returns the number of frames. A loan is for the first path of the backlog, if it has a run to send.
   std::size_t fill_burst(Rail& rail, Instant now);
   std::size_t fill_loan(Rail& rail, Instant now);
   std::size_t serve_prompt(Rail& rail, Instant now);

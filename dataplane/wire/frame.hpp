@@ -16,10 +16,23 @@ inline void add_checksum(MutableBytes frame) {
   store(frame.data(), crc32c(frame.subspan(sizeof FrameHeader::checksum)));
 }
 
+// `header` is the frame's.
+inline bool has_checksum(Bytes frame, const FrameHeader& header) {
+  return header.checksum == crc32c(frame.subspan(sizeof header.checksum));
+}
+
 // The engine that a frame is for. The frame is not yet verified, so the node may have no such engine.
 inline EngineIndex destination_engine(Bytes frame) {
   return frame.size() < sizeof(FrameHeader) ? 0 : load<EngineIndex>(&frame[offsetof(FrameHeader, engine)]);
 }
+
+// The start of an unsealed frame that holds one stream or bulk chunk and nothing else.
+template <class Chunk>
+struct [[gnu::packed]] LoneChunk {
+  FrameHeader header;
+  ChunkHeader chunk_header;
+  Chunk chunk;
+};
 
 class FrameWriter {
  public:
@@ -88,7 +101,7 @@ class FrameWriter {
   const Bytes whole = frame;
   if (!take(frame, header) || header.version != wire_version) return false;
   if (keyed && (header.flags & frame_flag::control) == 0) return (header.flags & frame_flag::sealed) != 0;
-  return header.checksum == crc32c(whole.subspan(sizeof header.checksum));
+  return has_checksum(whole, header);
 }
 
 struct ChunkView {

@@ -23,6 +23,12 @@ inline Activity& next_records(const State& state, const Connection& connection) 
   return state.activities.at(state.shares.at(connection.sending.front()).sending.front());
 }
 
+// Whether no other waits behind it.
+inline bool has_one_sender(const State& state, const Connection& connection) {
+  return state.shares.at(connection.sending.front()).in_sending.next == no_index &&
+         next_records(state, connection).in_sending.next == no_index;
+}
+
 // Ends its turn, and gives it another if it has `more`.
 inline void pass_records(State& state, Connection& connection, bool more) {
   const std::uint32_t index = connection.sending.pop_front(state.shares);

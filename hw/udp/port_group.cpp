@@ -25,22 +25,6 @@ Fd bind_beside(NetAddress address, int option) {
   return made;
 }
 
-// SO_REUSEPORT admits any process of the same user. But the kernel asks only the port's newest socket, so the
-// newest is one that shares with nobody. It is connected, to a port that sends no frames, so that it gets
-// none.
-Fd guard(const PortGroup& group) {
-  for (const Fd& each : group.sockets) allow(SO_REUSEADDR, each.get(), true);
-  Fd made = bind_beside(group.address, SO_REUSEADDR);
-  allow(SO_REUSEADDR, made.get(), false);
-  for (const Fd& each : group.sockets) allow(SO_REUSEADDR, each.get(), false);
-  constexpr std::uint16_t discard_port = 9;
-  const sockaddr_in nobody = to_sockaddr({group.address.ip, discard_port});
-  if (connect(made.get(), reinterpret_cast<const sockaddr*>(&nobody), sizeof nobody) != 0) {
-    fail_system("keep others off the rail's UDP port");
-  }
-  return made;
-}
-
 // The program's answer is a place in the order of binding. Past the last, the kernel hashes instead.
 void steer_by_byte(int socket, std::uint8_t offset) {
   std::array<sock_filter, 2> code{{{BPF_LD | BPF_B | BPF_ABS, 0, 0, offset}, {BPF_RET | BPF_A, 0, 0, 0}}};
@@ -74,6 +58,20 @@ PortGroup inherit(Ipv4 ip, const RailRequest& request) {
 
 }  // namespace
 
+bool park(int socket, Ipv4 ip) {
+  constexpr std::uint16_t discard_port = 9;
+  return connect_udp(socket, {ip, discard_port});
+}
+
+Fd bind_parked(const PortGroup& group) {
+  for (const Fd& each : group.sockets) allow(SO_REUSEADDR, each.get(), true);
+  Fd made = bind_beside(group.address, SO_REUSEADDR);
+  allow(SO_REUSEADDR, made.get(), false);
+  for (const Fd& each : group.sockets) allow(SO_REUSEADDR, each.get(), false);
+  if (!park(made.get(), group.address.ip)) fail_system("add a socket to the rail's UDP port");
+  return made;
+}
+
 // The first socket shares only once it is bound, so that it cannot join another process's group.
 PortGroup bind_group(Ipv4 ip, const RailRequest& request) {
   if (PortGroup group = inherit(ip, request); !group.sockets.empty()) return group;
@@ -86,7 +84,8 @@ PortGroup bind_group(Ipv4 ip, const RailRequest& request) {
   while (group.sockets.size() < request.queues)
     group.sockets.push_back(bind_beside(group.address, SO_REUSEPORT));
   if (request.queue_byte) steer_by_byte(group.sockets.front().get(), *request.queue_byte);
-  group.guard = guard(group);
+  // SO_REUSEPORT admits any process of the same user. But the kernel asks only the port's newest socket.
+  group.guard = bind_parked(group);
   return group;
 }
 

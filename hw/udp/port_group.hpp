@@ -16,4 +16,10 @@ struct PortGroup {
 // Throws Error, as bind_udp does.
 PortGroup bind_group(Ipv4 ip, const RailRequest& request);
 
+// One more socket on the group's port, which shares with nobody and is parked. Throws Error.
+Fd bind_parked(const PortGroup& group);
+
+// Connects a socket to a port that sends no frames, so that it gets none. `ip` is its own.
+bool park(int socket, Ipv4 ip);
+
 }  // namespace sluice::hw::udp

@@ -9,6 +9,7 @@
 #include "core/bytes.hpp"
 #include "hw/driver.hpp"
 #include "hw/socket.hpp"
+#include "hw/udp/line.hpp"
 
 namespace sluice::hw::udp {
 
@@ -20,7 +21,7 @@ class Receiver {
  public:
   static constexpr std::size_t pool_size = slot_count * slot_size;
 
-  Receiver(int socket, MutableBytes pool, RailCounters& counters);
+  Receiver(int socket, Line& line, MutableBytes pool, RailCounters& counters);
 
   std::span<const Fragment> receive();
 
@@ -31,13 +32,22 @@ class Receiver {
     alignas(cmsghdr) std::array<std::byte, 3 * CMSG_SPACE(sizeof(int))> control;
   };
 
-  std::size_t read();
-  std::size_t read_control(msghdr& header, Fragment& datagram);
+  struct Source {
+    int socket;
+    std::size_t appetite = 1;  // how many datagrams the next call asks for
+    bool emptied = false;      // by the last
+    std::uint32_t kernel_drops = 0;
+  };
 
-  int socket_;
+  std::span<const Fragment> read_own();
+  std::span<const Fragment> read(Source& source);
+  std::span<const Fragment> split(Source& source, std::size_t datagrams);
+  std::size_t read_control(Source& source, msghdr& header, Fragment& datagram);
+
+  Line& line_;
+  Source own_;
+  Source on_line_;
   RailCounters& counters_;
-  std::size_t appetite_ = 1;  // how many datagrams the next call asks for
-  std::uint32_t kernel_drops_ = 0;
   std::array<mmsghdr, slot_count> messages_{};
   std::array<Slot, slot_count> slots_{};
   std::array<Fragment, slot_count * most_frames_per_datagram> frames_{};

@@ -1,18 +1,19 @@
 #include "hw/udp/sender.hpp"
 
 #include <netinet/udp.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "hw/system_call.hpp"
 
 namespace sluice::hw::udp {
 
-void Destination::describe(msghdr& header, NetAddress remote, std::uint16_t stride) {
-  address_ = to_sockaddr(remote);
-  header.msg_name = &address_;
-  header.msg_namelen = sizeof address_;
+void Destination::describe(msghdr& header, std::optional<NetAddress> remote, std::uint16_t stride) {
+  if (remote) {
+    address_ = to_sockaddr(*remote);
+    header.msg_name = &address_;
+    header.msg_namelen = sizeof address_;
+  }
   if (stride == 0) return;
   const cmsghdr note{.cmsg_len = CMSG_LEN(sizeof stride), .cmsg_level = SOL_UDP, .cmsg_type = UDP_SEGMENT};
   store(store(control_.data(), note), stride);
@@ -20,9 +21,10 @@ void Destination::describe(msghdr& header, NetAddress remote, std::uint16_t stri
   header.msg_controllen = control_.size();
 }
 
-Sender::Sender(Flows& flows, MutableBytes pool, std::uint32_t frame_size, const RailInfo& rail,
+Sender::Sender(Flows& flows, Line& line, MutableBytes pool, std::uint32_t frame_size, const RailInfo& rail,
                RailCounters& counters)
     : flows_(flows),
+      line_(line),
       rail_(rail),
       counters_(counters),
       failures_(counters.send_failures),
@@ -39,7 +41,8 @@ void Sender::transmit(std::size_t count) {
   flush();
 }
 
-// Each step returns false when the socket is full, and otherwise has sent or dropped at least one frame.
+// Each step returns false when the socket is full, and otherwise has sent or dropped at least one frame, or
+// left the line.
 void Sender::flush() {
   while (backed_up() && (end_ - next_ == 1 ? send_one() : send_runs())) {
   }
@@ -66,8 +69,9 @@ void Sender::describe_run(std::size_t index, std::size_t first) {
 
   msghdr& header = messages_[index].msg_hdr;
   header = {.msg_iov = &pieces_[first]};
-  run.destination.describe(header, frames_[first].remote,
-                           static_cast<std::uint16_t>(run.frames == 1 ? 0 : frames_[first].size));
+  run.destination.describe(
+      header, line_.carries(frames_[first]) ? std::nullopt : std::optional(frames_[first].remote),
+      static_cast<std::uint16_t>(run.frames == 1 ? 0 : frames_[first].size));
   const std::byte* piece_end = nullptr;
   for (const Fragment& frame : std::span(frames_).subspan(first, run.frames)) {
     if (frame.data != piece_end) pieces_[first + header.msg_iovlen++] = {frame.data, 0};
@@ -79,29 +83,45 @@ void Sender::describe_run(std::size_t index, std::size_t first) {
 bool Sender::send_runs() {
   std::size_t count = 0;
   const std::uint8_t flow = frames_[next_].flow;
-  for (std::size_t first = next_; first < end_ && frames_[first].flow == flow;
+  const bool on_line = line_.carries(frames_[next_]);
+  for (std::size_t first = next_;
+       first < end_ && frames_[first].flow == flow && line_.carries(frames_[first]) == on_line;
        first += runs_[count++].frames) {
     describe_run(count, first);
   }
 
   // After a partial send, the next call starts at the run that failed and learns why.
-  const long sent = syscall(SYS_sendmmsg, flows_.socket(flow), messages_.data(), count, 0);
+  const long sent =
+      system_call(SYS_sendmmsg, on_line ? line_.socket() : flows_.socket(flow), messages_.data(), count);
   for (long index = 0; index < sent; ++index) next_ += runs_[index].frames;
   if (sent > 0) return true;
 
-  const int error = errno;
+  const int error = static_cast<int>(-sent);
+  if (on_line) return leave_line(error);
   const bool may_be_offload = runs_[0].frames > 1 && (error == EIO || error == EINVAL || error == EMSGSIZE);
   return may_be_offload ? retry_unsegmented(error) : give_up(error, runs_[0].frames);
 }
 
 bool Sender::send_one() {
   const Fragment& frame = frames_[next_];
-  const sockaddr_in destination = to_sockaddr(frame.remote);
-  if (syscall(SYS_sendto, flows_.socket(frame.flow), frame.data, std::size_t{frame.size}, 0, &destination,
-              sizeof destination) < 0) {
-    return give_up(errno, 1);
+  if (line_.carries(frame)) {
+    const long sent = system_call(SYS_sendto, line_.socket(), frame.data, std::size_t{frame.size});
+    if (sent < 0) return leave_line(static_cast<int>(-sent));
+    line_.sent_one();
+  } else {
+    const sockaddr_in to = to_sockaddr(frame.remote);
+    const long sent = system_call(SYS_sendto, flows_.socket(frame.flow), frame.data, std::size_t{frame.size},
+                                  0, &to, sizeof to);
+    if (sent < 0) return give_up(static_cast<int>(-sent), 1);
   }
   ++next_;
+  return true;
+}
+
+// The frames stay, and the rail's own socket decides what becomes of them.
+bool Sender::leave_line(int error) {
+  if (error == EAGAIN || error == EINTR) return false;
+  line_.stop_sending();
   return true;
 }
 

@@ -5,19 +5,21 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <optional>
 
 #include "core/bytes.hpp"
 #include "hw/driver.hpp"
 #include "hw/socket.hpp"
 #include "hw/udp/flows.hpp"
+#include "hw/udp/line.hpp"
 
 namespace sluice::hw::udp {
 
 // Where a datagram goes, and how the kernel is to cut it up.
 class Destination {
  public:
-  // `header` then points to this. A stride of 0 is for a single frame.
-  void describe(msghdr& header, NetAddress remote, std::uint16_t stride);
+  // `header` then points to this. A stride of 0 is for a single frame, and no `remote` for the line.
+  void describe(msghdr& header, std::optional<NetAddress> remote, std::uint16_t stride);
 
  private:
   sockaddr_in address_;
@@ -40,7 +42,7 @@ class Sender {
   static constexpr std::size_t pool_size = runs_per_burst * most_bytes_per_run;
 
   // `rail` is only read to name the rail in the log.
-  Sender(Flows& flows, MutableBytes pool, std::uint32_t frame_size, const RailInfo& rail,
+  Sender(Flows& flows, Line& line, MutableBytes pool, std::uint32_t frame_size, const RailInfo& rail,
          RailCounters& counters);
 
   std::span<Fragment> reserve() { return {frames_.data(), backed_up() ? 0 : burst_}; }
@@ -62,10 +64,12 @@ class Sender {
   void describe_run(std::size_t index, std::size_t first);
   bool send_runs();
   bool send_one();
+  bool leave_line(int error);
   bool retry_unsegmented(int refusal);
   bool give_up(int error, std::size_t frames);
 
   Flows& flows_;
+  Line& line_;
   const RailInfo& rail_;
   RailCounters& counters_;
   SendFailures failures_;

@@ -12,7 +12,7 @@ namespace sluice::hw::udp {
 namespace {
 
 // Below this, two more system calls cost more than the copy.
-constexpr std::size_t worth_splicing = 16 << 10;
+constexpr std::size_t worth_splicing = 12 << 10;
 
 }  // namespace
 
@@ -50,9 +50,7 @@ LoanId Splicer::lend(std::size_t count) {
   std::size_t spliced = 0;
   std::size_t size = 0;
   while (spliced < count && size % frame_size_ == 0) size += frames_[spliced++].size;
-  if (size < worth_splicing ||
-      !splice_run({frames_[0].data, size}, frames_[0].remote, flows_.socket(frames_[0].flow)))
-    spliced = 0;
+  if (size < worth_splicing || !splice_run(frames_[0], size)) spliced = 0;
 
   const std::span<Fragment> copies = sender_.reserve();
   for (std::size_t at = spliced; at < count; ++at) {
@@ -68,16 +66,22 @@ LoanId Splicer::lend(std::size_t count) {
 }
 
 // An empty send with MSG_MORE starts a datagram and says where it goes. The splice fills and ends it.
-bool Splicer::splice_run(Bytes run, NetAddress remote, int socket) {
-  const iovec piece{const_cast<std::byte*>(run.data()), run.size()};
+bool Splicer::address(int socket, NetAddress remote) const {
   Destination destination;
   msghdr header{};
   destination.describe(header, remote, static_cast<std::uint16_t>(frame_size_));
-  const auto size = static_cast<ssize_t>(run.size());
+  return sendmsg(socket, &header, MSG_MORE) == 0;
+}
+
+bool Splicer::splice_run(const Fragment& first, std::size_t size) {
+  const bool on_line = line_.carries(first);
+  const int socket = on_line ? line_.socket() : flows_.socket(first.flow);
+  const iovec piece{first.data, size};
   errno = 0;
-  if (vmsplice(pipe_in_.get(), &piece, 1, SPLICE_F_NONBLOCK) == size &&
-      sendmsg(socket, &header, MSG_MORE) == 0 &&
-      splice(pipe_out_.get(), nullptr, socket, nullptr, run.size(), SPLICE_F_NONBLOCK) == size) {
+  if (vmsplice(pipe_in_.get(), &piece, 1, SPLICE_F_NONBLOCK) == static_cast<ssize_t>(size) &&
+      (on_line ? line_.cut_at(frame_size_) : address(socket, first.remote)) &&
+      splice(pipe_out_.get(), nullptr, socket, nullptr, size, SPLICE_F_NONBLOCK) ==
+          static_cast<ssize_t>(size)) {
     tries_left_ = tries;
     return true;
   }
@@ -87,7 +91,8 @@ bool Splicer::splice_run(Bytes run, NetAddress remote, int socket) {
   set_option(socket, SOL_UDP, UDP_CORK, 0);
   pipe_in_ = Fd();
   pipe_out_ = Fd();
-  if (error == EAGAIN) ++tries_left_;  // only a full socket
+  if (on_line && error != EAGAIN) line_.stop_sending();
+  if (on_line || error == EAGAIN) ++tries_left_;  // splicing is not to blame
   return false;
 }
 

@@ -15,25 +15,30 @@ namespace sluice::hw::udp {
 class Splicer final : public Lender {
  public:
   // What cannot be spliced goes through `sender`.
-  Splicer(Flows& flows, std::uint32_t frame_size, Sender& sender)
-      : flows_(flows), frame_size_(frame_size), sender_(sender) {}
+  Splicer(Flows& flows, Line& line, std::uint32_t frame_size, Sender& sender)
+      : flows_(flows), line_(line), frame_size_(frame_size), sender_(sender) {}
 
   std::span<Fragment> borrow() override;
   LoanId lend(std::size_t count) override;
   void give_back(LoanId loan, bool arrived) override;
 
   // Takes memory and a pipe. Otherwise that waits for the first large send, which most endpoints never make.
-  bool prepare();
+  void open_ahead() {
+    if (prepare()) memory_->populate();
+  }
 
  private:
   static constexpr std::size_t slab_size = 64 << 10;  // one run, and what a pipe holds
   static constexpr std::size_t slab_count = 64;
   static constexpr int tries = 4;  // failures in a row, after which everything is copied
 
+  bool prepare();
   [[nodiscard]] MutableBytes slab(LoanId loan) const;
-  bool splice_run(Bytes run, NetAddress remote, int socket);
+  bool splice_run(const Fragment& first, std::size_t size);
+  bool address(int socket, NetAddress remote) const;
 
   Flows& flows_;
+  Line& line_;
   std::uint32_t frame_size_;
   Sender& sender_;
   std::optional<Pages> memory_;

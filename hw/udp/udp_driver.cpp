@@ -35,15 +35,16 @@ struct UdpPlan {
 
 class UdpDriver final : public Driver {
  public:
-  UdpDriver(const UdpPlan& plan, Fd socket, Fd guard = {})
+  UdpDriver(const UdpPlan& plan, Fd socket, Fd guard = {}, Fd line = {})
       : socket_(std::move(socket)),
         guard_(std::move(guard)),
         flows_(socket_.get(), plan.info.address.ip, plan.traffic_class),
+        line_(std::move(line), plan.info.address.ip, plan.traffic_class),
         pool_(udp::Receiver::pool_size + udp::Sender::pool_size, plan.pages),
-        receiver_(socket_.get(), pool_.bytes().first(udp::Receiver::pool_size), counters_),
-        sender_(flows_, pool_.bytes().subspan(udp::Receiver::pool_size), plan.info.frame_size, info_,
+        receiver_(socket_.get(), line_, pool_.bytes().first(udp::Receiver::pool_size), counters_),
+        sender_(flows_, line_, pool_.bytes().subspan(udp::Receiver::pool_size), plan.info.frame_size, info_,
                 counters_),
-        splicer_(flows_, plan.info.frame_size, sender_) {
+        splicer_(flows_, line_, plan.info.frame_size, sender_) {
     info_ = plan.info;
     info_.driver = "udp";
     info_.receive_bytes = receive_capacity(socket_.get(), info_.frame_size);
@@ -51,7 +52,8 @@ class UdpDriver final : public Driver {
     info_.hugepages = pool_.huge();
     if (!plan.open_ahead) return;
     for (std::uint8_t flow = 0; flow < flow_count; ++flow) flows_.socket(flow);
-    splicer_.prepare();
+    pool_.populate();
+    splicer_.open_ahead();
   }
 
   std::span<const Fragment> receive() override {
@@ -64,7 +66,11 @@ class UdpDriver final : public Driver {
   std::span<Fragment> reserve() override { return sender_.reserve(); }
   void transmit(std::size_t count) override { sender_.transmit(count); }
   Lender* lender() override { return &splicer_; }
-  int wait_descriptor() override { return sender_.backed_up() ? -1 : socket_.get(); }
+
+  int wait_descriptor() override {
+    if (sender_.backed_up() || !line_.prepare_sleep()) return -1;
+    return line_.closing() ? line_.socket() : socket_.get();
+  }
 
   [[nodiscard]] std::vector<int> bound_sockets() const override {
     return guard_ ? std::vector{socket_.get(), guard_.get()} : std::vector{socket_.get()};
@@ -76,6 +82,7 @@ class UdpDriver final : public Driver {
   Fd socket_;
   Fd guard_;
   udp::Flows flows_;
+  udp::Line line_;
   Pages pool_;
   udp::Receiver receiver_;
   udp::Sender sender_;
@@ -107,10 +114,12 @@ Queues open_udp_queues(const RailSpec& spec, const RailRequest& request) {
   UdpPlan plan{describe_rail(interface), spec.traffic_class(), Pages::Kind::huge, request.open_ahead};
   udp::PortGroup group = udp::bind_group(plan.info.address.ip, request);
   plan.info.address = group.address;
+  Fd line = request.line && group.sockets.size() == 1 ? udp::bind_parked(group) : Fd();
   Queues queues;
   for (Fd& socket : group.sockets) {
     grow_buffers(socket.get(), socket_buffer_bytes);
-    queues.push_back(std::make_unique<UdpDriver>(plan, std::move(socket), std::exchange(group.guard, {})));
+    queues.push_back(std::make_unique<UdpDriver>(plan, std::move(socket), std::exchange(group.guard, {}),
+                                                 std::exchange(line, {})));
     ++plan.info.queue;
   }
   if (const std::uint32_t room = queues.front()->info().receive_bytes; room < 1 << 20) {

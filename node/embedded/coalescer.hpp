@@ -24,7 +24,7 @@ class Coalescer {
     held_bytes_ += size;
     if (channel != channel_ && switch_to(channel)) return !expects_burst();
     // The clock is read ever more rarely in a run of records.
-    return held_bytes_ >= enough_bytes || (std::has_single_bit(held_) && clock_() - since_ > close * held_);
+    return held_bytes_ + size > enough_ || (std::has_single_bit(held_) && clock_() - since_ > close * held_);
   }
 
   // Counts a record that waits for the next one, whenever that leaves.
@@ -33,6 +33,7 @@ class Coalescer {
   [[nodiscard]] bool holding() const { return held_bytes_ != 0; }
 
   void sent() {
+    if (held_bytes_ >= first_run / 2) enough_ = full_run;
     held_ = held_bytes_ = 0;
     since_ = clock_();
   }
@@ -43,6 +44,7 @@ class Coalescer {
     bursts_ = records_ >= burst_records && channel_ == burst_channel_ ? bursts_ + 1 : 0;
     burst_channel_ = std::exchange(channel_, {});
     records_ = held_ = 0;
+    enough_ = first_run;
     since_ = now;
     ++pass_;
   }
@@ -50,8 +52,10 @@ class Coalescer {
  private:
   // Records that follow each other more closely than this wait. It is about what a frame of their own costs.
   static constexpr Duration close = std::chrono::microseconds(4);
-  // This much is worth its system call, and the receiver can work on it meanwhile.
-  static constexpr std::size_t enough_bytes = 24 << 10;
+  // Records leave when another like the last would take them past this: at first as much as is worth its
+  // system call, so that the receiver can start, and then nearly what one call can carry.
+  static constexpr std::size_t first_run = 36 << 10;
+  static constexpr std::size_t full_run = 60 << 10;
 
   static constexpr std::uint64_t burst_records = 8;
   static constexpr std::uint64_t bursts_to_trust = 2;
@@ -76,6 +80,7 @@ class Coalescer {
   std::uint64_t records_ = 0;  // since the last poll
   std::uint64_t held_ = 0;
   std::uint64_t held_bytes_ = 0;
+  std::size_t enough_ = first_run;
   Instant since_{};
   ChannelId burst_channel_{};
   std::uint64_t bursts_ = 0;

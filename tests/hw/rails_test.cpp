@@ -2,14 +2,17 @@
 #include "hw/rails.hpp"
 
 #include <gmock/gmock.h>
+#include <poll.h>
 #include <sched.h>
 
 #include <filesystem>
+#include <fstream>
 
 #include "core/error.hpp"
 #include "hw/rail_spec.hpp"
 #include "hw/socket.hpp"
 #include "hw/topology.hpp"
+#include "hw/udp/line.hpp"
 #include "tests/support/network.hpp"
 
 namespace sluice::hw {
@@ -194,6 +197,109 @@ TEST(Queues, OneThatIsOpenedAheadNeedsNoMoreDescriptors) {
   }
   EXPECT_FALSE(rail.lender()->borrow().empty());
   EXPECT_EQ(descriptors(), before);
+}
+
+class UdpLine : public testing::Test {
+ protected:
+  // One end of a conversation, whose frames carry consecutive numbers.
+  struct End {
+    std::unique_ptr<Driver> rail = std::move(open("udp:lo").front());
+    NetAddress address = rail->info().address;
+    std::uint32_t sent = 0;
+    std::uint32_t heard = 0;  // by the other end
+
+    void send(NetAddress to, std::size_t frames = 1) {
+      for (Fragment& frame : rail->reserve().first(frames)) {
+        frame = {frame.data, sizeof sent, to};
+        store(frame.data, sent++);
+      }
+      rail->transmit(frames);
+    }
+  };
+
+  // Polls until all that they sent has come, each frame in its turn and with its sender's name.
+  static void expect_all(End& to, std::initializer_list<End*> senders) {
+    const Deadline limit = after(std::chrono::seconds(10));
+    while (std::ranges::any_of(senders, [](End* end) { return end->heard != end->sent; })) {
+      ASSERT_LT(Clock::now(), limit);
+      for (const Fragment& frame : to.rail->receive()) {
+        const auto* const from = std::ranges::find(senders, frame.remote, &End::address);
+        ASSERT_NE(from, senders.end());
+        ASSERT_EQ(load<std::uint32_t>(frame.data), (*from)->heard++);
+      }
+    }
+  }
+
+  void talk(End& peer) {
+    for (int burst = 0; burst < 2 * udp::Line::bursts_to_open; ++burst) {
+      peer.send(near_.address);
+      expect_all(near_, {&peer});
+    }
+  }
+
+  // As the kernel sees it.
+  [[nodiscard]] bool connected_to(const End& peer) const {
+    std::ifstream sockets("/proc/self/net/udp");
+    const std::string pair = fmt::format(":{:04X} 0100007F:{:04X}", near_.address.port, peer.address.port);
+    for (std::string row; std::getline(sockets, row);) {
+      if (row.find(pair) != std::string::npos) return true;
+    }
+    return false;
+  }
+
+  bool wakes() {
+    pollfd source{near_.rail->wait_descriptor(), POLLIN};
+    return poll(&source, 1, 10'000) == 1;
+  }
+
+  End near_;
+  End one_;
+  End other_;
+};
+
+TEST_F(UdpLine, FollowsThePeerThatHasTheRailToItselfAndLosesNothing) {
+  for (const auto& [busy, quiet] : {std::pair(&one_, &other_), std::pair(&other_, &one_)}) {
+    talk(*busy);
+    EXPECT_TRUE(connected_to(*busy));
+    EXPECT_FALSE(can_share(near_.address));
+    near_.send(busy->address);
+    near_.send(busy->address, 5);
+    expect_all(*busy, {&near_});
+    near_.send(quiet->address, 2);
+    expect_all(*quiet, {&near_});
+
+    quiet->send(near_.address);
+    for (int burst = 0; burst < 40; ++burst) busy->send(near_.address, 2);
+    expect_all(near_, {busy, quiet});
+    EXPECT_FALSE(connected_to(*busy));
+  }
+}
+
+TEST_F(UdpLine, ASleeperIsWokenByFramesThatCameBeforeOrAfter) {
+  talk(one_);
+  one_.send(near_.address);
+  EXPECT_TRUE(wakes());
+  expect_all(near_, {&one_});
+
+  for (End* const next : {&one_, &other_}) {
+    talk(one_);
+    pollfd source{near_.rail->wait_descriptor(), POLLIN};
+    EXPECT_EQ(poll(&source, 1, 0), 0);
+    next->send(near_.address);
+    EXPECT_EQ(poll(&source, 1, 10'000), 1);
+    expect_all(near_, {next});
+  }
+}
+
+TEST_F(UdpLine, APortThatWasClosedForAMomentCostsNoLaterFrame) {
+  talk(one_);
+  one_.rail.reset();
+  near_.send(one_.address);
+  near_.heard = near_.sent;
+  one_.rail = std::move(open("udp:lo", {one_.address.port, one_.address.port}).front());
+  near_.send(one_.address);
+  expect_all(one_, {&near_});
+  EXPECT_EQ(near_.rail->counters().send_failures.get(), 0);
 }
 
 // Sends numbered frames, and returns what arrives of each: the number, or ~0 if it is damaged.
