@@ -65,7 +65,7 @@ std::size_t RingPort::settle() {
   if (std::exchange(doorbell_due_, false) || events_due) client_.doorbell->ring_doorbell();
 
   charge_.set(channels_.footprint() + transfers_.count() * bytes_per_transfer +
-              events_.held() * bytes_per_held_event);
+              events_.held() * bytes_per_held_event + memory_.executor().footprint());
   if (commands_.corrupt() || events_.corrupt()) offence_ = "corrupted its rings";
   if (events_.held() > ipc::client_limit::held_events) offence_ = "left too many events unread";
   return work;

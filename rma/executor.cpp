@@ -178,6 +178,7 @@ Errc Executor::begin_job(ChannelId channel, Serial serial, const Exposure& regio
   if (jobs.size() == window::bulk) return Errc::limit_exceeded;
   const auto [id, job] = jobs_.emplace(channel, serial, step.verb, step.key, step.offset);
   jobs.push_back(id);
+  jobs_by_key_[job.key].push_back(jobs_, index_of(id));
   job.last = step.last;
   if (step.verb == Verb::get) {
     const ConstBuffer bytes(start_of(region, step), step.size, region.kind);
@@ -229,9 +230,16 @@ void Executor::stop(const Job& job) {
   }
 }
 
+void Executor::erase_job(JobId id) {
+  const auto others = jobs_by_key_.find(jobs_[id].key);
+  others->second.erase(jobs_, index_of(id));
+  if (others->second.empty()) jobs_by_key_.erase(others);
+  jobs_.erase(id);
+}
+
 void Executor::end_job(JobId id, Errc error) {
   Job job = std::move(jobs_[id]);
-  jobs_.erase(id);
+  erase_job(id);
   std::erase(visitors_.at(job.channel).jobs, id);
   stop(job);
   if (error != Errc::ok) {
@@ -273,9 +281,8 @@ void Executor::count(ChannelId channel, Serial serial, Key key, std::uint32_t re
 }
 
 void Executor::withdraw(Key key) {
-  jobs_.for_each([&](JobId id, const Job& job) {
-    if (job.key == key) end_job(id, Errc::region_closed);
-  });
+  for (auto left = jobs_by_key_.find(key); left != jobs_by_key_.end(); left = jobs_by_key_.find(key))
+    end_job(jobs_.id_at(left->second.front()), Errc::region_closed);
 }
 
 void Executor::forget(ChannelId channel) {
@@ -283,9 +290,8 @@ void Executor::forget(ChannelId channel) {
   if (visitor == visitors_.end()) return;
   for (const JobId id : visitor->second.jobs) {
     stop(jobs_[id]);
-    jobs_.erase(id);
+    erase_job(id);
   }
-  if (visitor->second.stalled) std::erase(stalled_, channel);
   unsent_ -= visitor->second.answers.size();
   visitors_.erase(visitor);
 }
@@ -309,7 +315,9 @@ void Executor::stall(ChannelId channel) {
 std::size_t Executor::retry() {
   std::size_t work = 0;
   std::erase_if(stalled_, [&](ChannelId channel) {
-    Visitor& visitor = visitors_.at(channel);
+    const auto found = visitors_.find(channel);
+    if (found == visitors_.end()) return true;
+    Visitor& visitor = found->second;
     unsent_ -= visitor.answers.size();
     work += visitor.answers.send(carrier_, channel) ? 1 : 0;
     unsent_ += visitor.answers.size();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/backlog.hpp"
+#include "core/index_list.hpp"
 #include "core/slot_table.hpp"
 #include "rma/record.hpp"
 
@@ -45,6 +46,8 @@ class Executor {
   // Sends the answers that found no room, and asks again for sinks. Returns the work done.
   std::size_t advance() { return stalled_.empty() ? 0 : retry(); }
   [[nodiscard]] bool stalled() const { return !stalled_.empty(); }
+  // About how much memory its transfers and unsent answers take.
+  [[nodiscard]] std::size_t footprint() const { return jobs_.size() * 2 * sizeof(Job) + unsent_; }
   // Whether a tally has counted since the last call.
   [[nodiscard]] bool take_news() { return std::exchange(news_, false); }
 
@@ -69,6 +72,7 @@ class Executor {
     std::uint32_t reads = 0;
     std::uint32_t writes = 0;
     std::vector<std::uint64_t> handles;  // SinkIds, or a PushId; some of them stale
+    ListLinks in_region{};
   };
 
   // Only a channel that has needed any of this has one.
@@ -88,6 +92,7 @@ class Executor {
   // Opens what sinks it can. False if it has none, and must be tried again.
   bool invite(JobId id);
   void stop(const Job& job);
+  void erase_job(JobId id);
   void end_job(JobId id, Errc error);
   [[nodiscard]] std::optional<JobId> find_job(ChannelId channel, Serial serial) const;
   void count(ChannelId channel, Serial serial, Key key, std::uint32_t reads, std::uint32_t writes);
@@ -110,7 +115,8 @@ class Executor {
   record::Applied run_;
   SlotTable<JobId, Job> jobs_;
   absl::flat_hash_map<ChannelId, Visitor> visitors_;
-  std::vector<ChannelId> stalled_;
+  absl::flat_hash_map<Key, IndexList<&Job::in_region>> jobs_by_key_;
+  std::vector<ChannelId> stalled_;  // some may have been forgotten
   std::size_t unsent_ = 0;          // bytes of answers
   std::vector<std::byte> fetched_;  // from a device, for one answer
   bool overflowed_ = false;         // the channel being served has not read its answers

@@ -53,6 +53,7 @@ void Executor::restore(const ExecutorImage& image) {
               was.open_sinks, was.last,   was.reads,
               was.writes,     was.handles};
       visitor.jobs.push_back(JobId{was.id});
+      jobs_by_key_[was.key].push_back(jobs_, index_of(JobId{was.id}));
       --unclaimed;
     }
   }
