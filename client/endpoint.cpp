@@ -170,7 +170,7 @@ Ticket Endpoint::post_send(Context context, Peer peer, Tag tag, ConstBuffer mess
 
 Ticket Endpoint::post_receive(Context context, Peer source, const Filter& filter, const Buffer& buffer,
                               Deadline deadline) {
-  return Call(*session_)->receive(Report::completion, context, source, filter, buffer, deadline);
+  return Call(*session_)->post_receive(context, source, filter, buffer, deadline);
 }
 
 Ticket Endpoint::post_receive(Context context, const Message& message, Buffer buffer) {
@@ -183,10 +183,11 @@ void Endpoint::cancel(Ticket ticket) {
 }
 
 std::size_t Endpoint::poll(std::span<Completion> completions) {
-  const Call call(*session_);
+  client::Session& session = *session_;
+  const Call call(session);
   std::size_t work = 0;
-  const std::size_t count = call->completions().pop_after(completions, [&] { work = session_->progress(); });
-  if (work + count == 0) session_->idle();
+  const std::size_t count = call->completions().pop_after(completions, [&] { work = session.progress(); });
+  if (work + count == 0) session.idle();
   return count;
 }
 

@@ -21,6 +21,7 @@ class Routes {
   // A route without channels is left to `tend`, so that one host's traffic costs no system calls.
   std::size_t poll() {
     std::size_t work = 0;
+#pragma GCC unroll 3
     for (matching::Way& way : ways_) {
       if (way.channels != 0 || way.stirred) work += way.route->poll();
     }

@@ -53,7 +53,7 @@ BasicBuffer<Byte> fresh_copy(const BasicBuffer<Byte>& buffer) {
 }
 
 // memcpy that accepts null with a size of zero, and does not make a call for a word or two.
-inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
+[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
   constexpr std::size_t word = sizeof(std::uint64_t);
   if (size >= word && size <= 2 * word) {
     const auto tail = load<std::uint64_t>(from + size - word);
@@ -71,7 +71,7 @@ void set_device_copy(DeviceCopy function);
 bool copy_pieces(Buffer to, ConstBuffer from, std::size_t size);
 
 // Copies the first `size` bytes, which both buffers must have. It can fail only if one is on a device.
-inline bool copy(const Buffer& to, const ConstBuffer& from, std::size_t size) {
+[[gnu::always_inline]] inline bool copy(const Buffer& to, const ConstBuffer& from, std::size_t size) {
   if (to.contiguous() && from.contiguous()) [[likely]] {
     copy_bytes(to.data(), from.data(), size);
     return true;

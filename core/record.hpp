@@ -51,6 +51,9 @@ struct [[gnu::packed]] RecordHeader {
 
   [[nodiscard]] RecordKind kind() const { return static_cast<RecordKind>(kind_and_flags & kind_mask); }
   [[nodiscard]] bool plausible() const { return size >= sizeof(RecordHeader) && size <= max_record_size; }
+  [[nodiscard]] bool is_message() const {
+    return kind() == RecordKind::again || kind() == RecordKind::message;
+  }
   [[nodiscard]] bool is_request() const { return kind() >= RecordKind::put && kind() < RecordKind::applied; }
   [[nodiscard]] bool is_answer() const { return kind() >= RecordKind::applied; }
   [[nodiscard]] bool is_staging() const { return kind() >= RecordKind::lend && kind() <= RecordKind::vouch; }

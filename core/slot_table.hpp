@@ -7,7 +7,10 @@
 #include <memory>
 #include <new>
 #include <span>
+#include <utility>
 #include <vector>
+
+#include "core/prefetch.hpp"
 
 namespace sluice {
 
@@ -36,7 +39,7 @@ class SlotTable {
   };
 
   template <class... Args>
-  Entry emplace(Args&&... args) {
+  [[gnu::always_inline]] Entry emplace(Args&&... args) {
     const bool fresh = free_ == none;
     if (fresh && fresh_ == capacity_) grow();
     const std::uint32_t index = fresh ? fresh_ : free_;
@@ -49,21 +52,20 @@ class SlotTable {
     if (fresh) {
       ++fresh_;
     } else {
-      free_ = slot.next_free;
+      free_ = index_of(slot.word);
     }
-    ++slot.generation;
+    slot.advance(index);
     ++size_;
-    return {make_id(index, slot.generation), slot.value()};
+    return {slot.word, slot.value()};
   }
 
   // The slot must be live.
   void erase(Id id) { erase_at(index_of(id)); }
-  void erase_at(std::uint32_t index) {
-    Slot& slot = slot_at(index);
-    slot.value().~T();
-    ++slot.generation;
-    slot.next_free = free_;
-    free_ = index;
+  void erase_at(std::uint32_t index) { erase_value(at(index)); }
+  [[gnu::always_inline]] void erase_value(T& value) {
+    Slot& slot = *reinterpret_cast<Slot*>(reinterpret_cast<std::byte*>(&value) - offsetof(Slot, storage));
+    value.~T();
+    slot.advance(std::exchange(free_, index_of(slot.word)));
     // Starting over hands slots out in address order again, which the processor can fetch ahead.
     if (--size_ == 0) {
       free_ = none;
@@ -75,7 +77,7 @@ class SlotTable {
   [[nodiscard]] T* find(Id id) const {
     if (index_of(id) >= capacity_) return nullptr;
     Slot& slot = slot_at(index_of(id));
-    return slot.live() && make_id(index_of(id), slot.generation) == id ? &slot.value() : nullptr;
+    return slot.word == id ? &slot.value() : nullptr;
   }
   [[nodiscard]] T* find_at(std::uint32_t index) const {
     return index < capacity_ && slot_at(index).live() ? &at(index) : nullptr;
@@ -84,13 +86,13 @@ class SlotTable {
   // The slot must be live.
   [[nodiscard]] T& at(std::uint32_t index) const { return slot_at(index).value(); }
   [[nodiscard]] T& operator[](Id id) const { return at(index_of(id)); }
-  [[nodiscard]] Id id_at(std::uint32_t index) const { return make_id(index, slot_at(index).generation); }
+  [[nodiscard]] Id id_at(std::uint32_t index) const { return make_id(index, slot_at(index).generation()); }
 
   [[nodiscard]] std::size_t size() const { return size_; }
 
   [[nodiscard]] std::vector<std::uint32_t> generations() const {
     std::vector<std::uint32_t> all(capacity_);
-    for (std::uint32_t index = 0; index < capacity_; ++index) all[index] = slot_at(index).generation;
+    for (std::uint32_t index = 0; index < capacity_; ++index) all[index] = slot_at(index).generation();
     return all;
   }
 
@@ -99,13 +101,12 @@ class SlotTable {
     while (capacity_ < generations.size()) grow();
     for (auto index = static_cast<std::uint32_t>(generations.size()); index-- > 0;) {
       Slot& slot = slot_at(index);
-      slot.generation = generations[index];
+      slot.word = make_id(index, generations[index]);
       if (slot.live()) {
         new (slot.storage.data()) T;
         if (size_++ == 0) fresh_ = index + 1;
-      } else if (size_ != 0) {
-        slot.next_free = free_;
-        free_ = index;
+      } else {
+        slot.word = make_id(size_ != 0 ? std::exchange(free_, index) : none, generations[index]);
       }
     }
   }
@@ -123,14 +124,18 @@ class SlotTable {
   static constexpr std::uint32_t page_slots = 64;
 
   struct Slot {
-    std::uint32_t generation;  // odd while live
-    std::uint32_t next_free;
+    // A live slot's id, whose generation is odd. A free one has the next free index in place of its own.
+    Id word;
     alignas(T) std::array<std::byte, sizeof(T)> storage;
 
-    [[nodiscard]] bool live() const { return (generation & 1U) != 0; }
+    [[nodiscard]] std::uint32_t generation() const {
+      return static_cast<std::uint32_t>(static_cast<std::uint64_t>(word) >> 32U);
+    }
+    [[nodiscard]] bool live() const { return (generation() & 1U) != 0; }
+    void advance(std::uint32_t index) { word = make_id(index, generation() + 1); }
     T& value() { return *std::launder(reinterpret_cast<T*>(storage.data())); }
   };
-  using Page = std::array<Slot, page_slots>;
+  struct alignas(cache_line) Page : std::array<Slot, page_slots> {};
 
   static Id make_id(std::uint32_t index, std::uint32_t generation) {
     return Id{std::uint64_t{generation} << 32U | index};
@@ -143,7 +148,7 @@ class SlotTable {
   [[gnu::noinline]] void grow() {
     pages_.push_back(std::make_unique<Page>());
     capacity_ += page_slots;
-    for (Slot& slot : *pages_.back()) slot.generation = first_generation_;
+    for (Slot& slot : *pages_.back()) slot.word = make_id(none, first_generation_);
   }
 
   std::vector<std::unique_ptr<Page>> pages_;

@@ -188,17 +188,23 @@ class RingReader {
   // result rather than ask twice about one entry.
   [[nodiscard]] RingEntry peek() {
     using namespace ring_format;
-    std::byte* const slot = control_ + control_size + (position_ & (capacity_ - 1));
+    std::byte* const slot = next_slot();
     // Pairs with the release in RingWriter::commit.
     const std::uint64_t header = shared_word(slot).load(std::memory_order_acquire);
     const std::size_t size = header & size_mask;
     if (stamp_in(header) == stamp_at(position_) && size < size_limit_) {
       return {{slot + header_size, size}, static_cast<std::uint8_t>(header >> 24U)};
     }
-    if (!vacant(header, position_, capacity_)) [[unlikely]] {
+    if (!ring_format::vacant(header, position_, capacity_)) [[unlikely]] {
       size_limit_ = 0;
     }
     return {};
+  }
+
+  // Whether `peek` would find no entry, and no new fault. Relaxed: `peek` does the ordering.
+  [[nodiscard]] bool vacant() const {
+    return ring_format::vacant(shared_word(next_slot()).load(std::memory_order_relaxed), position_,
+                               capacity_);
   }
 
   // Frees the entry that `peek` returned. True if the writer asked to be woken, once for each request.
@@ -224,6 +230,9 @@ class RingReader {
   [[nodiscard]] bool corrupt() const { return size_limit_ == 0; }
 
  private:
+  [[nodiscard]] std::byte* next_slot() const {
+    return control_ + ring_format::control_size + (position_ & (capacity_ - 1));
+  }
   bool finish_quarter();
 
   std::byte* control_ = nullptr;

@@ -19,7 +19,7 @@ class CompletionRing {
   [[nodiscard]] std::size_t departures() const { return departures_; }
 
   // The caller fills in every field of the status.
-  Status& push(Completion::Kind kind, Context context) {
+  [[gnu::always_inline]] Status& push(Completion::Kind kind, Context context) {
     Completion& completion = lent_ != lent_end_ ? *lent_++ : append(kind);
     completion.kind = kind;
     completion.context = context;
@@ -54,7 +54,7 @@ class CompletionRing {
   }
 
  private:
-  Completion& append(Completion::Kind kind) {
+  [[gnu::noinline]] Completion& append(Completion::Kind kind) {
     if (tail_ - head_ > mask_) grow();
     if (kind == Completion::Kind::departure) ++departures_;
     if (kind == Completion::Kind::notice) ++notices_;

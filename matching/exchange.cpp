@@ -56,24 +56,18 @@ Ticket Exchange::send(Report report, Context context, Peer handle, Tag tag, cons
   return ticket;
 }
 
-Errc Exchange::try_send(Peer handle, Tag tag, const ConstBuffer& message, const SendOptions& options) {
+[[gnu::noinline]] Errc Exchange::try_send(Peer handle, Tag tag, const ConstBuffer& message,
+                                          const SendOptions& options) {
   Remote* const peer = state_.peers.find(handle);
   const Errc error = reach(peer);
   return error == Errc::ok ? sender_.try_send(*peer, tag, message, options) : error;
 }
 
-Ticket Exchange::receive(Report report, Context context, Peer source, const Filter& filter,
-                         const Buffer& buffer, Deadline deadline) {
+[[gnu::noinline]] Ticket Exchange::receive(Report report, Context context, Peer source, const Filter& filter,
+                                           const Buffer& buffer, Deadline deadline) {
   Remote* const peer = state_.peers.find(source);
   Errc error = source == any_peer ? halted_ : refusal(peer);
-  // Field by field: the caller has only just stored them, and one wide load would have to wait for that.
-  const Wanted wanted{peer == nullptr ? no_index : index_of(source), {filter.tag, filter.mask, filter.lane}};
-  auto* const found = static_cast<Arrival*>(error == Errc::ok ? state_.unexpected.find(wanted) : nullptr);
-  if (found != nullptr && report == Report::completion && found->envelope.send == Ticket{}) {
-    receiver_.take_whole(context, buffer, *found);
-    return {};
-  }
-
+  Arrival* const found = error == Errc::ok ? find_unexpected(peer, filter) : nullptr;
   Operation& receive = state_.begin(Completion::Kind::receive, report, context);
   const Ticket ticket = receive.ticket;
   receive.target = fresh_copy(buffer);
@@ -86,9 +80,7 @@ Ticket Exchange::receive(Report report, Context context, Peer source, const Filt
     receiver_.take(receive, *found);
   } else if (error == Errc::ok) [[likely]] {
     receive.stage = Stage::posted;
-    state_.posted.add(receive, wanted);
-    receive.peer = peer;
-    if (peer != nullptr) peers_.watch(*peer);
+    post(receive, peer, filter);
   } else {
     state_.end(receive, error);
   }
@@ -112,9 +104,8 @@ std::optional<Message> Exchange::probe(Peer source, const Filter& filter) {
   Remote* const peer = state_.peers.find(source);
   Errc error = source == any_peer ? halted_ : refusal(peer);
   if (error == Errc::ok) {
-    if (auto* const found = state_.unexpected.find({peer == nullptr ? no_index : peer->index(), filter})) {
-      return Message{static_cast<Arrival*>(found)->id,
-                     Receiver::status_of(state_.peers.at(found->source), found->envelope)};
+    if (const Arrival* const found = find_unexpected(peer, filter)) {
+      return Message{found->id, Receiver::status_of(state_.peers.at(found->source), found->envelope)};
     }
     if (peer == nullptr || peer->phase == Remote::Phase::live) {
       if (peer != nullptr) peers_.watch(*peer);
@@ -180,6 +171,9 @@ void Exchange::fence(Peer handle) {
 }
 
 void Exchange::cancel(Ticket ticket) {
+  if (Receive* const bare = state_.bare_receives.find(Ticket{raw(ticket) ^ bare_ticket})) {
+    return receiver_.abort(*bare, Errc::cancelled);
+  }
   Operation* const operation = state_.operations.find(ticket);
   if (operation == nullptr || operation->stage == Stage::done || operation->report == Report::nothing) return;
   if (operation->kind == Completion::Kind::send) {
@@ -223,6 +217,7 @@ Instant Exchange::next_deadline() const {
 }
 
 void Exchange::abort_open_receives(Errc cause) {
+  state_.bare_receives.for_each([&](Ticket, Receive& receive) { receiver_.abort(receive, cause); });
   state_.operations.for_each([&](Ticket, Operation& operation) {
     if (operation.stage == Stage::posted) receiver_.abort(operation, cause);
   });

@@ -24,7 +24,8 @@ class Exchange {
   [[nodiscard]] std::string carrier(Peer handle) const;
 
   // Sends a message whole if nothing stands in the way. If not, use one of the two below.
-  bool send_directly(Peer handle, Tag tag, const ConstBuffer& message, const SendOptions& options) {
+  [[gnu::always_inline]] bool send_directly(Peer handle, Tag tag, const ConstBuffer& message,
+                                            const SendOptions& options) {
     Remote* const peer = state_.peers.find(handle);
     return peer != nullptr && message.size() < peer->direct_below && peer->allowance != 0 &&
            message.contiguous() &&
@@ -35,6 +36,21 @@ class Exchange {
               const SendOptions& options);
   Errc try_send(Peer handle, Tag tag, const ConstBuffer& message, const SendOptions& options);
 
+  // The same as `receive` for a completion, but the usual one is left bare.
+  [[gnu::always_inline]] Ticket post_receive(Context context, Peer source, const Filter& filter,
+                                             const Buffer& buffer, Deadline deadline) {
+    Remote* const peer = state_.peers.find(source);
+    const bool live = peer != nullptr ? peer->phase == Remote::Phase::live : source == any_peer;
+    if (!live || halted_ != Errc::ok || deadline != never) [[unlikely]] {
+      return receive(Report::completion, context, source, filter, buffer, deadline);
+    }
+    if (Arrival* const found = find_unexpected(peer, filter)) return receiver_.take(context, buffer, *found);
+    const auto [ticket, bare] = state_.bare_receives.emplace();
+    bare.context = context;
+    bare.target = fresh_copy(buffer);
+    post(bare, peer, filter);
+    return Ticket{raw(ticket) | bare_ticket};
+  }
   Ticket receive(Report report, Context context, Peer source, const Filter& filter, const Buffer& buffer,
                  Deadline deadline);
   Ticket receive(Report report, Context context, Message::Id id, const Buffer& buffer);
@@ -111,6 +127,23 @@ class Exchange {
   void report(Statistics& statistics) const;
 
  private:
+  // Set in the ticket of a bare receive, and in no index.
+  static constexpr std::uint64_t bare_ticket = std::uint64_t{1} << 31U;
+
+  // In these three, a null peer is any.
+  static Wanted wanted(const Remote* peer, const Filter& filter) {
+    // Field by field: the caller has only just stored them, and one wide load would have to wait for that.
+    return {peer == nullptr ? no_index : peer->index(), {filter.tag, filter.mask, filter.lane}};
+  }
+  [[gnu::always_inline]] Arrival* find_unexpected(const Remote* peer, const Filter& filter) {
+    return state_.unexpected.empty() ? nullptr
+                                     : static_cast<Arrival*>(state_.unexpected.find(wanted(peer, filter)));
+  }
+  [[gnu::always_inline]] void post(Receive& receive, Remote* peer, const Filter& filter) {
+    state_.posted.add(receive, wanted(peer, filter));
+    if (peer != nullptr) peers_.watch(*peer);
+  }
+
   [[nodiscard]] Errc refusal(const Remote* peer) const;
   // Why nothing can be sent to the peer, if so.
   Errc reach(Remote* peer);

@@ -22,21 +22,47 @@ Errc handle(Handler& handler, Remote& peer, Bytes body) {
 
 }  // namespace
 
+[[gnu::always_inline]] inline Errc Inlet::message(Remote& peer, RecordHeader header, Bytes body) {
+  Envelope envelope = envelope_of(header);
+  if (header.kind() == RecordKind::message) {
+    if (!take_labels(body, envelope)) return Errc::protocol_violation;
+    peer.received = {envelope.tag, envelope.immediate};
+  }
+  envelope.tag = peer.received.tag;
+  envelope.immediate = peer.received.immediate;
+  envelope.size = body.size();
+  ++way_.traffic.messages_received;
+  way_.traffic.bytes_received += body.size();
+  return peer.phase == Remote::Phase::live ? receiver_.arrive(peer, envelope, body) : Errc::ok;
+}
+
 std::size_t Inlet::deliver(ChannelId channel, Bytes bytes) {
   Link& link = way_.links[index_of(channel)];
   Remote* const peer = link.peer;
   if (peer == nullptr) return bytes.size();
   const bool usual = peer->heard && !peer->ending && channel == peer->in.channel;
-  const Errc error = usual ? read<true>(link, bytes) : read<false>(link, bytes);
-  way_.executor->acknowledge();
+  Bytes rest = bytes;
+  Errc error = usual && link.partial.empty() ? read_messages(*peer, rest) : Errc::ok;
+  if (error == Errc::ok && !rest.empty()) error = read(link, rest, usual);
   if (error != Errc::ok) [[unlikely]] {
     peers_.fail(*peer, error);
   }
   return bytes.size();
 }
 
-template <bool usual>
-Errc Inlet::read(Link& link, Bytes bytes) {
+[[gnu::always_inline]] inline Errc Inlet::read_messages(Remote& peer, Bytes& bytes) {
+  while (bytes.size() >= sizeof(RecordHeader)) {
+    const auto header = load<RecordHeader>(bytes.data());
+    if (!header.is_message() || !header.plausible() || header.size > bytes.size()) break;
+    const Bytes body = bytes.subspan(sizeof header, header.size - sizeof header);
+    bytes = bytes.subspan(header.size);
+    if (const Errc error = message(peer, header, body); error != Errc::ok) return error;
+  }
+  return Errc::ok;
+}
+
+[[gnu::noinline]] Errc Inlet::read(Link& link, Bytes bytes, bool usual) {
+  const absl::Cleanup answer = [this] { way_.executor->acknowledge(); };
   if (!link.partial.empty()) {
     if (const Errc error = resume(link, bytes); error != Errc::ok) return error;
   }
@@ -77,21 +103,8 @@ Errc Inlet::vet(const Link& link, RecordHeader header, Bytes body) {
 }
 
 [[gnu::always_inline]] inline Errc Inlet::dispatch(const Link& link, RecordHeader header, Bytes body) {
-  Remote& peer = *link.peer;
-  Envelope envelope = envelope_of(header);
-  if (header.kind() == RecordKind::again) {
-    envelope.tag = peer.received.tag;
-    envelope.immediate = peer.received.immediate;
-  } else if (header.kind() == RecordKind::message) {
-    if (!take_labels(body, envelope)) return Errc::protocol_violation;
-    peer.received = {envelope.tag, envelope.immediate};
-  } else {
-    return header.is_request() ? request(link, header, body) : control(link, header, body);
-  }
-  envelope.size = body.size();
-  ++way_.traffic.messages_received;
-  way_.traffic.bytes_received += body.size();
-  return peer.phase == Remote::Phase::live ? receiver_.arrive(peer, envelope, body) : Errc::ok;
+  if (header.is_message()) return message(*link.peer, header, body);
+  return header.is_request() ? request(link, header, body) : control(link, header, body);
 }
 
 Errc Inlet::announcement(Remote& peer, RecordHeader header, Bytes body) {

@@ -35,12 +35,14 @@ class Inlet final : public ChannelListener, public Stager::Listener {
 
  private:
   // An error from any of these is the peer's end.
+  // Takes the whole messages at the front of `bytes`, which are all that most deliveries bring.
+  Errc read_messages(Remote& peer, Bytes& bytes);
   // Unless it is `usual`, the peer has yet to be heard from, or the channel may bring only answers.
-  template <bool usual>
-  Errc read(Link& link, Bytes bytes);
+  Errc read(Link& link, Bytes bytes, bool usual);
   Errc resume(Link& link, Bytes& bytes);
   Errc vet(const Link& link, RecordHeader header, Bytes body);
   Errc dispatch(const Link& link, RecordHeader header, Bytes body);
+  Errc message(Remote& peer, RecordHeader header, Bytes body);
   Errc request(const Link& link, RecordHeader header, Bytes body);
   Errc notice(Remote& peer, Bytes body);
   Errc announcement(Remote& peer, RecordHeader header, Bytes body);

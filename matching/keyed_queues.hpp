@@ -29,7 +29,7 @@ struct Shape {
   // `number` tells this shape's keys from those of others in the same table.
   [[nodiscard]] MatchKey key(std::uint64_t number, std::uint32_t source, Lane lane, Tag tag) const {
     return {raw(tag) & mask,
-            number << number_shift | std::uint64_t{raw(lane)} << 32U | (any_source ? 0 : source)};
+            number << number_shift | std::uint64_t{raw(lane)} << 32U | (any_source ? no_index : source)};
   }
 
   friend bool operator==(const Shape&, const Shape&) = default;

@@ -33,7 +33,17 @@ struct Transfer {
 
 struct OfPeer : Hook {};
 
-struct Operation : Posting, OfPeer {
+// All that a posted receive needs, if it has no deadline and ends in a completion. Such a one is bare: it
+// becomes an Operation only if a whole message does not end it.
+struct Receive : Posting, OfPeer {
+  Context context{};
+  Buffer target;  // what is left to fill
+};
+static_assert(sizeof(Ticket) + sizeof(Receive) == 2 * cache_line, "with its slot's id");
+
+struct Operation : Receive {
+  Operation() { bare = false; }
+
   enum class Stage : std::uint8_t {
     fresh,
     queued,     // a send that waits for room
@@ -52,9 +62,7 @@ struct Operation : Posting, OfPeer {
   bool delivered = false;
   Lane lane{};
   Ticket ticket{};
-  Context context{};
-  Remote* peer = nullptr;  // null for a receive from anyone, until it matches
-  Buffer target;           // what is left to fill
+  Remote* peer = nullptr;  // null for a receive, until it matches
   ConstBuffer source;      // what is left to send
   Status status;
   std::unique_ptr<Transfer> transfer;

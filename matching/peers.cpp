@@ -118,7 +118,8 @@ void Peers::end_operations(Remote& peer, Errc cause) {
   one_sided_.drop_track(peer, cause);
   while (!peer.queued.empty()) sender_.abort(*peer.queued.front(), cause);
   while (!peer.starved.empty()) receiver_.abort(*peer.starved.front(), cause);
-  state_.posted.index_all(Receiver::enlist);
+  state_.index_posted();
+  while (!peer.posted.empty()) receiver_.abort(*peer.posted.front(), cause);
   for (Operation* next = peer.waiting.front(); next != nullptr;) {
     Operation& operation = *std::exchange(next, peer.waiting.after(*next));
     if (operation.kind == Completion::Kind::receive) {

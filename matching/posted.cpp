@@ -7,7 +7,7 @@ namespace sluice::matching {
 Posting& PostedQueue::index_oldest() {
   Posting& posting = *fresh_.front();
   posting.unlink();
-  if (uses_[recent_].shape != posting.shape) recent_ = adopt(posting.shape);
+  if (uses_[recent_].shape != posting.shape()) recent_ = adopt(posting.shape());
   ++uses_[recent_].postings;
   ++indexed_;
   posting.indexed = true;

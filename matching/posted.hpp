@@ -11,9 +11,14 @@
 namespace sluice::matching {
 
 struct Posting : KeyedEntry {
-  Shape shape;
-  bool indexed;
+  std::uint64_t mask;
   std::uint64_t number;  // once indexed, tells which of two that match came first
+  bool indexed;
+  bool bare = true;  // see Receive; here, it takes no room
+
+  // A peer's index, or no_index for any.
+  [[nodiscard]] std::uint32_t source() const { return static_cast<std::uint32_t>(key.scope); }
+  [[nodiscard]] Shape shape() const { return {mask, source() == no_index}; }
 };
 
 class PostedQueue {
@@ -29,7 +34,7 @@ class PostedQueue {
   }
 
   void add(Posting& posting, const Wanted& wanted) {
-    posting.shape = wanted.shape();
+    posting.mask = wanted.filter.mask;
     posting.key = wanted.key(0);
     posting.indexed = false;
     fresh_.push_back(posting);
@@ -44,14 +49,8 @@ class PostedQueue {
 
   // The earliest that matches, or null. `passed(posting)` hears of each that this indexes.
   template <class Passed>
-  [[nodiscard]] Posting* find(std::uint32_t source, Lane lane, Tag tag, Passed passed) {
-    if (Posting* const found = indexed_ == 0 ? nullptr : look_up(source, lane, tag)) return found;
-    Posting* oldest = fresh_.front();
-    for (; oldest != nullptr && oldest->shape.key(0, source, lane, tag) != oldest->key;
-         oldest = fresh_.front()) {
-      passed(index_oldest());
-    }
-    return oldest;
+  [[nodiscard, gnu::always_inline]] Posting* find(std::uint32_t source, Lane lane, Tag tag, Passed passed) {
+    return indexed_ == 0 && settles(source, lane, tag) ? fresh_.front() : search(source, lane, tag, passed);
   }
 
   template <class Passed>
@@ -64,6 +63,19 @@ class PostedQueue {
     Shape shape;
     std::size_t postings = 0;
   };
+
+  // Whether the oldest that is not indexed matches, or there is none.
+  [[nodiscard, gnu::always_inline]] bool settles(std::uint32_t source, Lane lane, Tag tag) const {
+    const Posting* const oldest = fresh_.front();
+    return oldest == nullptr || oldest->shape().key(0, source, lane, tag) == oldest->key;
+  }
+
+  template <class Passed>
+  [[gnu::noinline]] Posting* search(std::uint32_t source, Lane lane, Tag tag, Passed passed) {
+    if (Posting* const found = look_up(source, lane, tag)) return found;
+    while (!settles(source, lane, tag)) passed(index_oldest());
+    return fresh_.front();
+  }
 
   [[nodiscard]] Posting* look_up(std::uint32_t source, Lane lane, Tag tag) const {
     Posting* best = nullptr;

@@ -49,10 +49,31 @@ void Receiver::release(Arrival& arrival) {
   Remote& peer = state_.peers.at(arrival.source);
   if (!arrival.claimed) state_.unexpected.erase(arrival);
   if (arrival.large) state_.arrival_bytes -= arrival.held;
-  state_.arrivals.erase(arrival.id);
+  state_.arrivals.erase_value(arrival);
   --peer.arrivals;
   peer.intake.consumed = true;
   if (peer.phase == Remote::Phase::gone) state_.retire_if_spent(peer);
+}
+
+Operation& Receiver::unpost(Receive& receive) {
+  state_.posted.erase(receive);
+  if (!receive.bare) return static_cast<Operation&>(receive);
+  Operation& operation = state_.begin(Completion::Kind::receive, Report::completion, receive.context);
+  operation.target = receive.target;
+  operation.status.peer = receive.source() == no_index ? any_peer : state_.peers.id_at(receive.source());
+  operation.status.tag = Tag{receive.key.tag};
+  state_.bare_receives.erase_value(receive);
+  return operation;
+}
+
+void Receiver::match(Operation& receive, Remote& peer, const Envelope& envelope, Bytes payload) {
+  const Errc error = place(receive.target, envelope, payload);
+  if (envelope.send == Ticket{}) {
+    state_.end(receive) = status_of(peer, envelope, error);
+  } else {
+    receive.status = status_of(peer, envelope, error);
+    begin_pulling(receive, peer, envelope.send, payload.size());
+  }
 }
 
 void Receiver::take(Operation& receive, Arrival& arrival) {
@@ -65,11 +86,17 @@ void Receiver::take(Operation& receive, Arrival& arrival) {
   release(arrival);
 }
 
-void Receiver::take_whole(Context context, const Buffer& buffer, Arrival& arrival) {
-  const Errc error = place(buffer, arrival.envelope, arrival.payload());
-  state_.complete(Completion::Kind::receive, context) =
-      status_of(state_.peers.at(arrival.source), arrival.envelope, error);
-  release(arrival);
+Ticket Receiver::take(Context context, const Buffer& buffer, Arrival& arrival) {
+  if (arrival.envelope.send == Ticket{}) {
+    complete(context, buffer, state_.peers.at(arrival.source), arrival.envelope, arrival.payload());
+    release(arrival);
+    return {};
+  }
+  Operation& receive = state_.begin(Completion::Kind::receive, Report::completion, context);
+  const Ticket ticket = receive.ticket;
+  receive.target = buffer;
+  take(receive, arrival);
+  return ticket;
 }
 
 void Receiver::claim(Arrival& arrival) {
@@ -168,18 +195,17 @@ std::size_t Receiver::retry() {
   return work;
 }
 
-void Receiver::abort(Operation& receive, Errc cause) {
-  if (receive.stage == Stage::posted) {
-    state_.posted.erase(receive);
-    return state_.end(receive, cause);
-  }
-  Remote& peer = *receive.peer;
-  const Transfer& transfer = *receive.transfer;
+void Receiver::abort(Receive& receive, Errc cause) {
+  if (receive.bare || static_cast<Operation&>(receive).stage == Stage::posted)
+    return state_.end(unpost(receive), cause);
+  auto& pulling = static_cast<Operation&>(receive);
+  Remote& peer = *pulling.peer;
+  const Transfer& transfer = *pulling.transfer;
   for (const std::uint64_t sink : transfer.handles) peer.in.way->bulk().close_sink(SinkId{sink});
   if (peer.incoming.erase(transfer.send) != 0) {
     state_.reply(peer, record::Done{transfer.send, Errc::abandoned_by_peer});
   }
-  state_.end(receive, cause, true);
+  state_.end(pulling, cause, true);
 }
 
 bool Receiver::on(Remote& peer, const record::Withdraw& withdraw) {

@@ -12,19 +12,19 @@ class Receiver {
  public:
   Receiver(State& state, Throttle& throttle) : state_(state), throttle_(throttle) {}
 
-  // A posted receive joins its source's list only once it is indexed, which spares those that match in order.
-  static void enlist(Posting& posting) {
-    auto& receive = static_cast<Operation&>(posting);
-    if (receive.peer != nullptr) receive.peer->waiting.push_back(receive);
-  }
-
   // A message or an announcement has come. An error is the peer's end.
   [[gnu::always_inline]] Errc arrive(Remote& peer, const Envelope& envelope, Bytes payload) {
     if (!throttle_.admit(peer)) return Errc::protocol_violation;
-    Posting* const posting = state_.posted.find(peer.index(), envelope.lane, envelope.tag, enlist);
-    if (posting == nullptr) return keep(peer, envelope, payload);
-    state_.posted.erase(*posting);
-    match(*static_cast<Operation*>(posting), peer, envelope, payload);
+    auto* const receive = static_cast<Receive*>(state_.find_posted(peer, envelope.lane, envelope.tag));
+    // The calls get copies, so that the envelope can stay in registers.
+    if (receive == nullptr) return keep(peer, Envelope(envelope), payload);
+    if (!receive->bare || envelope.send != Ticket{}) {
+      match(unpost(*receive), peer, Envelope(envelope), payload);
+      return Errc::ok;
+    }
+    state_.posted.erase(*receive);
+    complete(receive->context, receive->target, peer, envelope, payload);
+    state_.bare_receives.erase_value(*receive);
     return Errc::ok;
   }
 
@@ -33,8 +33,8 @@ class Receiver {
 
   // Gives a waiting message to a receive.
   void take(Operation& receive, Arrival& arrival);
-  // The same for one that is all here, which needs no operation.
-  void take_whole(Context context, const Buffer& buffer, Arrival& arrival);
+  // The same for a receive that ends in a completion. One that finds its message whole has no ticket.
+  Ticket take(Context context, const Buffer& buffer, Arrival& arrival);
   void claim(Arrival& arrival);
   // Frees a waiting message, and tells its sender `verdict` if that is waiting.
   void discard(Arrival& arrival, Errc verdict);
@@ -42,7 +42,7 @@ class Receiver {
   void drop_announced(Remote& peer, Errc cause);
 
   // Ends a receive at once, and tells the peer if it had matched.
-  void abort(Operation& receive, Errc cause);
+  void abort(Receive& receive, Errc cause);
 
   void filled(Ticket ticket);
   void sink_failed(Ticket ticket);
@@ -60,22 +60,21 @@ class Receiver {
   }
 
  private:
-  static Errc place(const Buffer& buffer, const Envelope& envelope, Bytes payload) {
+  [[gnu::always_inline]] static Errc place(const Buffer& buffer, const Envelope& envelope, Bytes payload) {
     if (!copy(buffer, payload, std::min(payload.size(), buffer.size()))) return Errc::device_failure;
     return envelope.size > buffer.size() ? Errc::truncated : Errc::ok;
   }
 
-  [[gnu::always_inline]] void match(Operation& receive, Remote& peer, const Envelope& envelope,
-                                    Bytes payload) {
-    const Errc error = place(receive.target, envelope, payload);
-    if (envelope.send == Ticket{}) [[likely]] {
-      state_.end(receive) = status_of(peer, envelope, error);
-    } else {
-      receive.status = status_of(peer, envelope, error);
-      begin_pulling(receive, peer, envelope.send, payload.size());
-    }
+  // Ends a receive that has no operation with a whole message.
+  [[gnu::always_inline]] void complete(Context context, const Buffer& buffer, const Remote& peer,
+                                       const Envelope& envelope, Bytes payload) {
+    const Errc error = place(buffer, envelope, payload);
+    state_.complete(Completion::Kind::receive, context) = status_of(peer, envelope, error);
   }
 
+  // Takes a posted receive out of matching, and gives it an operation if it is bare.
+  Operation& unpost(Receive& receive);
+  void match(Operation& receive, Remote& peer, const Envelope& envelope, Bytes payload);
   Errc keep(Remote& peer, const Envelope& envelope, Bytes payload);
   void release(Arrival& arrival);
   void lose(Arrival& arrival, Errc cause);

@@ -95,6 +95,7 @@ struct Remote : Hook {
   bool watched = false;   // its timer is set
   bool ending = false;    // its own channel has closed, and only answers are awaited on ours
 
+  List<Receive, OfPeer> posted;  // for it alone, and indexed
   List<Operation, OfPeer> queued;
   List<Operation, OfPeer> starved;  // receives for which the route had no sink
   List<Operation, OfPeer> waiting;

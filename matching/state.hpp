@@ -51,18 +51,32 @@ struct State {
     }
     Status& status =
         operation.report == Report::completion ? completions.push(operation.kind, operation.context) : unread;
-    operations.erase(operation.ticket);
+    operations.erase_value(operation);
     return status;
   }
 
   // Reports a send or receive that ended as it began, and so never had an operation.
-  Status& complete(Completion::Kind kind, Context context) {
+  [[gnu::always_inline]] Status& complete(Completion::Kind kind, Context context) {
     ++events;
     return completions.push(kind, context);
   }
 
   // As `end`, with the status that the operation has gathered.
   void end(Operation& operation, Errc error, bool may_have_taken_effect = false);
+
+  // The earliest posted receive that the peer's message matches, or null.
+  [[gnu::always_inline]] Posting* find_posted(const Remote& peer, Lane lane, Tag tag) {
+    return posted.find(peer.index(), lane, tag, [this](Posting& passed) { enlist(passed); });
+  }
+  // Brings every peer's `posted` up to date.
+  void index_posted() {
+    posted.index_all([this](Posting& passed) { enlist(passed); });
+  }
+  // A posted receive joins its source's list only once it is indexed, which spares those that match in order.
+  void enlist(Posting& posting) {
+    if (posting.source() != no_index)
+      peers.at(posting.source()).posted.push_back(static_cast<Receive&>(posting));
+  }
 
   // Sends a control record, now or as soon as there is room.
   template <class Record>
@@ -95,6 +109,7 @@ struct State {
 
   PostedQueue posted;
   UnexpectedQueue unexpected;
+  SlotTable<Ticket, Receive> bare_receives{config.first_generation};
   SlotTable<Ticket, Operation> operations{config.first_generation};
   SlotTable<Message::Id, Arrival> arrivals{config.first_generation};
   std::size_t arrival_bytes = 0;

@@ -1,7 +1,5 @@
 #include "matching/throttle.hpp"
 
-#include "matching/receiver.hpp"
-
 namespace sluice::matching {
 namespace {
 
@@ -65,13 +63,8 @@ bool Throttle::stuck_without(Remote& peer, bool missed_anyone) {
   Intake& intake = peer.intake;
   const bool missed = std::exchange(intake.missed, false) || missed_anyone;
   if (state_.now - intake.last_consumed < stuck_after) return false;
-  state_.posted.index_all(Receiver::enlist);
-  if (missed || state_.posted.awaits_anyone()) return true;
-  const Operation* operation = peer.waiting.front();
-  while (operation != nullptr && operation->stage != Operation::Stage::posted) {
-    operation = peer.waiting.after(*operation);
-  }
-  return operation != nullptr;
+  state_.index_posted();
+  return missed || state_.posted.awaits_anyone() || !peer.posted.empty();
 }
 
 std::vector<Peer> Throttle::tend(bool waiting) {

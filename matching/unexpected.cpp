@@ -18,7 +18,7 @@ void UnexpectedQueue::erase(Entry& entry) {
   entry.unlink();
 }
 
-UnexpectedQueue::Entry* UnexpectedQueue::search(const Wanted& wanted) {
+UnexpectedQueue::Entry* UnexpectedQueue::find(const Wanted& wanted) {
   const std::size_t number = index_for(wanted.shape());
   Index& index = indices_[number];
   const MatchKey key = wanted.key(number);

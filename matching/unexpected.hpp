@@ -41,7 +41,7 @@ class UnexpectedQueue {
   void erase(Entry& entry);
 
   // The earliest that matches, or null.
-  Entry* find(const Wanted& wanted) { return empty() ? nullptr : search(wanted); }
+  Entry* find(const Wanted& wanted);
 
   // `visit(entry)` may erase the entry that it is given.
   template <class Visit>
@@ -57,7 +57,6 @@ class UnexpectedQueue {
     Entry* last = nullptr;  // it and all before it are marked
   };
 
-  Entry* search(const Wanted& wanted);
   std::size_t index_for(const Shape& shape);
   Mark& new_mark(Entry& entry);
   void unmark(Entry& entry);

@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t first_capacity = 128;
 
 template <class Format>
-ssize_t read(CompletionQueue& queue, void* buffer, std::size_t count) {
+[[gnu::always_inline]] inline ssize_t read(CompletionQueue& queue, void* buffer, std::size_t count) {
   return queue.read<Format>(buffer, count, nullptr);
 }
 
@@ -70,21 +70,21 @@ CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, c
                                  void* context)
     : DomainObject(domain, FI_CLASS_CQ, queue_base_ops, context),
       Waitable(lock(), users(), attributes.wait_obj),
-      ring_(first_capacity),
-      mask_(first_capacity - 1),
+      entries_(first_capacity),
       api_version_(domain.api_version()) {
   ops = table(format_ops);
 }
 
 template <class Format>
-ssize_t CompletionQueue::read(void* buffer, std::size_t count, fi_addr_t* sources) {
+[[gnu::always_inline]] inline ssize_t CompletionQueue::read(void* buffer, std::size_t count,
+                                                            fi_addr_t* sources) {
   // Open MPI reads until the queue is empty before it looks at what it got. Polling for that last read
   // would delay every message, and on a shared core would give the core away with work in hand.
   if (just_polled_ && !armed()) {
     just_polled_ = false;
   } else {
     progress();
-    just_polled_ = size() != 0;
+    just_polled_ = !empty();
   }
   return take<Format>(buffer, count, sources);
 }
@@ -94,34 +94,34 @@ template <class Format>
 ssize_t CompletionQueue::wait_and_read(void* buffer, std::size_t count, fi_addr_t* sources,
                                        const void* /*condition*/, int timeout) {
   if (!can_wait()) return -FI_ENOSYS;
-  wait_until([this] { return size() != 0 || signalled_; }, timeout);
-  if (size() == 0) signalled_ = false;
+  wait_until([this] { return !empty() || signalled_; }, timeout);
+  if (empty()) signalled_ = false;
   return take<Format>(buffer, count, sources);
 }
 
 template <class Format>
-ssize_t CompletionQueue::take(void* buffer, std::size_t count, fi_addr_t* sources) {
-  if (size() == 0) return -FI_EAGAIN;
-  const std::size_t limit = std::min(count, size());
-  std::size_t taken = 0;
-  for (; taken < limit; ++taken) {
-    const Entry& entry = ring_[(head_ + taken) & mask_];
-    if (entry.error != 0) [[unlikely]] {
-      if (taken == 0) return -FI_EAVAIL;
-      break;
-    }
-    std::memcpy(static_cast<Format*>(buffer) + taken, &entry.fields, sizeof(Format));
-    if (sources != nullptr) sources[taken] = entry.source;
+[[gnu::always_inline]] inline ssize_t CompletionQueue::take(void* buffer, std::size_t count,
+                                                            fi_addr_t* sources) {
+  if (empty()) return -FI_EAGAIN;
+  if (count != 0 && head_->error != 0) return -FI_EAVAIL;
+  const auto first = head_;
+  const auto limit = first + static_cast<std::ptrdiff_t>(std::min<std::size_t>(count, tail_ - first));
+  auto* into = static_cast<Format*>(buffer);
+  auto entry = first;
+  for (; entry != limit && entry->error == 0; ++entry) {
+    std::memcpy(into++, &entry->fields, sizeof(Format));
+    if (sources != nullptr) *sources++ = entry->source;
   }
-  head_ += taken;
-  return static_cast<ssize_t>(taken);
+  head_ = entry;
+  // Starting over keeps to the same few cache lines.
+  if (empty()) head_ = tail_ = entries_.begin();
+  return entry - first;
 }
 
 // Member by member, because the structure has grown with libfabric's versions.
 ssize_t CompletionQueue::read_error(fi_cq_err_entry* entry, std::uint64_t /*flags*/) {
-  const Entry& failed = ring_[head_ & mask_];
-  if (size() == 0 || failed.error == 0) return -FI_EAGAIN;
-  ++head_;
+  if (empty() || head_->error == 0) return -FI_EAGAIN;
+  const Entry& failed = *head_++;
   std::memcpy(entry, &failed.fields, sizeof failed.fields);
   entry->olen = failed.overflow;
   entry->err = failed.error;
@@ -142,12 +142,15 @@ int CompletionQueue::signal() {
   return 0;
 }
 
-void CompletionQueue::grow() {
-  std::vector<Entry> larger(2 * ring_.size());
-  const std::size_t larger_mask = larger.size() - 1;
-  for (std::size_t at = head_; at != tail_; ++at) larger[at & larger_mask] = ring_[at & mask_];
-  ring_ = std::move(larger);
-  mask_ = larger_mask;
+// It leaves at least half free, so that moving entries costs a constant for each.
+[[gnu::noinline]] void CompletionQueue::make_room() {
+  const std::ptrdiff_t held = tail_ - head_;
+  if (head_ != entries_.begin()) std::copy(head_, tail_, entries_.begin());
+  head_ = entries_.begin();
+  tail_ = head_ + held;
+  entries_.resize(std::max<std::size_t>(entries_.size(), 2 * held));
+  head_ = entries_.begin();
+  tail_ = head_ + held;
 }
 
 }  // namespace sluice::provider

@@ -1,4 +1,4 @@
-// A completion queue: successes and errors in one ring, in the order that they happened. Reading it is
+// A completion queue: successes and errors in one list, in the order that they happened. Reading it is
 // what drives its endpoints. Used under the domain's lock.
 #pragma once
 
@@ -25,17 +25,17 @@ class CompletionQueue final : public DomainObject<fid_cq>, public Waitable {
 
   CompletionQueue(Domain& domain, const fi_cq_attr& attributes, const fi_ops_cq& format_ops, void* context);
 
-  [[nodiscard]] bool has_news() const override { return size() != 0; }
+  [[nodiscard]] bool has_news() const override { return !empty(); }
 
   // Only new operations are held back by this. Those under way always find room.
-  [[nodiscard]] bool full() const { return size() >= queue_limit; }
+  [[nodiscard]] bool full() const { return tail_ - head_ >= std::ptrdiff_t{queue_limit}; }
 
   // The new last entry, for the caller to overwrite.
   [[nodiscard]] Entry& push() {
-    if (size() > mask_) [[unlikely]]
-      grow();
+    if (tail_ == entries_.end()) [[unlikely]]
+      make_room();
     wake();
-    return ring_[tail_++ & mask_];
+    return *tail_++;
   }
 
   template <class Format>
@@ -47,15 +47,14 @@ class CompletionQueue final : public DomainObject<fid_cq>, public Waitable {
   int signal();  // needs no lock
 
  private:
-  [[nodiscard]] std::size_t size() const { return tail_ - head_; }
+  [[nodiscard]] bool empty() const { return head_ == tail_; }
   template <class Format>
   ssize_t take(void* buffer, std::size_t count, fi_addr_t* sources);
-  void grow();
+  void make_room();
 
-  std::vector<Entry> ring_;
-  std::size_t mask_;
-  std::size_t head_ = 0;
-  std::size_t tail_ = 0;
+  std::vector<Entry> entries_;
+  std::vector<Entry>::iterator head_ = entries_.begin();
+  std::vector<Entry>::iterator tail_ = head_;
   bool just_polled_ = false;  // the last read polled, and found something
   std::atomic<bool> signalled_{false};
   std::uint32_t api_version_;

@@ -221,6 +221,8 @@ inline void Endpoint::complete_receive(Operation& operation, const Status& statu
     return entry;
   };
   if (status.ok()) [[likely]] {
+    // The application's record of it has gone cold if many were posted, and it will look there next.
+    __builtin_prefetch(operation.context);
     if ((operation.flags & FI_COMPLETION) != 0) receives_.queue->push() = describe();
     receives_.count();
   } else {
@@ -255,7 +257,12 @@ std::size_t Endpoint::progress() {
   accesses_since_poll_ = 0;
   if (multi_receive_.waiting()) multi_receive_.serve();
   const std::size_t count = endpoint_.poll(completions_);
-  for (const Completion& completion : std::span(completions_.data(), count)) {
+  if (count != 0) complete({completions_.data(), count});
+  return exposures_ ? count + exposures_->count() : count;
+}
+
+[[gnu::noinline]] void Endpoint::complete(std::span<const Completion> completions) {
+  for (const Completion& completion : completions) {
     if (completion.kind == Completion::Kind::receive) {
       complete_receive(Operation::of(completion.context), completion.status);
     } else if (completion.kind == Completion::Kind::send) {
@@ -264,7 +271,6 @@ std::size_t Endpoint::progress() {
       complete_other(completion);
     }
   }
-  return exposures_ ? count + exposures_->count() : count;
 }
 
 bool Endpoint::arm() {

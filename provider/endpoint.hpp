@@ -90,6 +90,7 @@ class Endpoint : public DomainObject<fid_ep> {
     return (flags & FI_READ) != 0 ? reads_ : writes_;
   }
 
+  void complete(std::span<const Completion> completions);
   void complete_other(const Completion& completion);
   void complete_outgoing(const Direction& direction, Operation& operation, const Status& status);
   void complete_receive(Operation& operation, const Status& status);

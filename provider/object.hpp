@@ -4,7 +4,7 @@
 
 #include <atomic>
 #include <cstddef>
-#include <functional>
+
 #include <mutex>
 #include <thread>
 #include <type_traits>
@@ -120,7 +120,11 @@ struct Call {
     try {
       Self& self = object_of<Self>(handle);
       const std::lock_guard guard(self.lock());
-      return std::invoke(Body, self, args...);
+      if constexpr (std::is_member_function_pointer_v<decltype(Body)>) {
+        return (self.*Body)(args...);
+      } else {
+        return Body(self, args...);  // not by std::invoke, which would stand in the way of inlining
+      }
     } catch (const std::exception& failure) {
       const int error = report(failure);
       if constexpr (std::is_signed_v<Result>) return error;

@@ -184,8 +184,8 @@ namespace {
 
 template <std::uint64_t Kind, class... Tags>
 struct Forms {
-  static ssize_t send(Endpoint& self, const void* bytes, std::size_t size, void* descriptor, fi_addr_t peer,
-                      Tags... tag, void* context) {
+  [[gnu::always_inline]] static ssize_t send(Endpoint& self, const void* bytes, std::size_t size,
+                                             void* descriptor, fi_addr_t peer, Tags... tag, void* context) {
     const iovec piece = piece_of(bytes, size);
     return self.send(
         {{&piece, 1}, peer, Kind | self.sends().defaults() | flags_of(descriptor), context, tag...});
@@ -200,8 +200,9 @@ struct Forms {
                       tag...});
   }
 
-  static ssize_t send_data(Endpoint& self, const void* bytes, std::size_t size, void* descriptor,
-                           std::uint64_t data, fi_addr_t peer, Tags... tag, void* context) {
+  [[gnu::always_inline]] static ssize_t send_data(Endpoint& self, const void* bytes, std::size_t size,
+                                                  void* descriptor, std::uint64_t data, fi_addr_t peer,
+                                                  Tags... tag, void* context) {
     const iovec piece = piece_of(bytes, size);
     Transfer transfer{{&piece, 1},
                       peer,
@@ -212,21 +213,23 @@ struct Forms {
     return self.send(transfer);
   }
 
-  static ssize_t inject(Endpoint& self, const void* bytes, std::size_t size, fi_addr_t peer, Tags... tag) {
+  [[gnu::always_inline]] static ssize_t inject(Endpoint& self, const void* bytes, std::size_t size,
+                                               fi_addr_t peer, Tags... tag) {
     const iovec piece = piece_of(bytes, size);
     return self.inject({{&piece, 1}, peer, Kind, nullptr, tag...});
   }
 
-  static ssize_t inject_data(Endpoint& self, const void* bytes, std::size_t size, std::uint64_t data,
-                             fi_addr_t peer, Tags... tag) {
+  [[gnu::always_inline]] static ssize_t inject_data(Endpoint& self, const void* bytes, std::size_t size,
+                                                    std::uint64_t data, fi_addr_t peer, Tags... tag) {
     const iovec piece = piece_of(bytes, size);
     Transfer transfer{{&piece, 1}, peer, Kind | FI_REMOTE_CQ_DATA, nullptr, tag...};
     transfer.data = data;
     return self.inject(transfer);
   }
 
-  static ssize_t receive(Endpoint& self, void* bytes, std::size_t size, void* descriptor, fi_addr_t peer,
-                         Tags... tag, Tags... ignore, void* context) {
+  [[gnu::always_inline]] static ssize_t receive(Endpoint& self, void* bytes, std::size_t size,
+                                                void* descriptor, fi_addr_t peer, Tags... tag, Tags... ignore,
+                                                void* context) {
     const iovec piece{bytes, size};
     return self.receive({{&piece, 1},
                          peer,

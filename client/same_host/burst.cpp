@@ -21,7 +21,7 @@ std::byte* Burst::spill() {
   return overflow_.data() + held_;
 }
 
-void Burst::review() {
+[[gnu::noinline]] void Burst::review() {
   if (held_ != 0) publish();
   spilled_ = false;
   const Instant now = Clock::now();
@@ -29,6 +29,7 @@ void Burst::review() {
   const bool close =
       std::exchange(timed_, true) && took < close_succession(records_allowed_ - countdown_, bytes_);
   gathering_ = close && (gathering_ || ipc::slower_than_memory(bytes_, took));
+  joinable_ = gathering_ && link_->out.reserve(Tray::capacity) != nullptr ? link_->id : ChannelId{};
   countdown_ = records_allowed_ = gathering_ ? records_per_entry : records_per_trial;
   bytes_ = 0;
 }

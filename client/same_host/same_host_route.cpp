@@ -68,19 +68,12 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   }
 
   std::byte* reserve(ChannelId channel, std::size_t size) override {
-    Link& link = links_[channel];
-    std::byte* const room = link.bulk_has_turn ? nullptr : burst_.reserve(link, size);
-    if (room == nullptr) [[unlikely]] {
-      link.refused = std::max<std::size_t>(size, 1);
-      give_chores(link);
-    }
-    return room;
+    std::byte* const room = burst_.join(channel, size);
+    return room != nullptr ? room : reserve_alone(links_[channel], size);
   }
 
   void commit(ChannelId /*channel*/, std::size_t size) override {
-    burst_.commit(size);
-    // What the listener sends is awaited by a peer, and bulk may write to the ring next.
-    if (polling_) burst_.end();
+    return burst_.gathering() ? burst_.hold(size) : commit_alone(size);
   }
 
   Sink open_sink(ChannelId channel, Buffer buffer, Cookie cookie) override {
@@ -106,29 +99,14 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   }
   void withdraw(Key key) override { visits_.withdraw(key); }
 
+  // Most polls find nothing, and what they cost delays the one that will.
   std::size_t poll() override {
-    burst_.end();
-    polling_ = true;
-    if (board_.marked()) [[unlikely]] {
-      review_buckets(board_.take());
+    if (burst_.open() || board_.marked() || !ended_.empty()) return serve();
+    for (Link* const link : polled_) {
+      if (link->has_chores || !link->in.vacant()) return serve();
+      link->receiving = false;
     }
-    std::size_t work = 0;
-    // NOLINTNEXTLINE(modernize-loop-convert): the listener may lengthen the list
-    for (std::size_t index = 0; index < polled_.size(); ++index) {
-      Link& link = *polled_[index];
-      // Looking past a lone record would cost a cache miss before the application has seen it.
-      const std::size_t received = receive(link, link.receiving ? entries_per_pass : 1);
-      link.receiving = received != 0;
-      work += received;
-      if (link.has_chores) [[unlikely]] {
-        work += do_chores(link);
-      }
-    }
-    if (!ended_.empty()) [[unlikely]] {
-      work += report_ends();
-    }
-    polling_ = false;
-    return work;
+    return 0;
   }
 
   std::size_t tend() override {
@@ -163,6 +141,46 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
   [[nodiscard]] Errc drain_error() const override { return switchboard_.drain_error(); }
 
  private:
+  [[gnu::noinline]] std::byte* reserve_alone(Link& link, std::size_t size) {
+    std::byte* const room = link.bulk_has_turn ? nullptr : burst_.reserve(link, size);
+    if (room == nullptr) [[unlikely]] {
+      link.refused = std::max<std::size_t>(size, 1);
+      give_chores(link);
+    }
+    return room;
+  }
+
+  [[gnu::noinline]] void commit_alone(std::size_t size) {
+    burst_.send(size);
+    // What the listener sends is awaited by a peer, and bulk may write to the ring next.
+    if (polling_) burst_.end();
+  }
+
+  [[gnu::noinline]] std::size_t serve() {
+    burst_.end();
+    polling_ = true;
+    if (board_.marked()) [[unlikely]] {
+      review_buckets(board_.take());
+    }
+    std::size_t work = 0;
+    // NOLINTNEXTLINE(modernize-loop-convert): the listener may lengthen the list
+    for (std::size_t index = 0; index < polled_.size(); ++index) {
+      Link& link = *polled_[index];
+      // Looking past a lone record would cost a cache miss before the application has seen it.
+      const std::size_t received = receive(link, link.receiving ? entries_per_pass : 1);
+      link.receiving = received != 0;
+      work += received;
+      if (link.has_chores) [[unlikely]] {
+        work += do_chores(link);
+      }
+    }
+    if (!ended_.empty()) [[unlikely]] {
+      work += report_ends();
+    }
+    polling_ = false;
+    return work;
+  }
+
   void link_accepted(Link& link) override {
     adopt(link);
     listener_.accepted(link.id, link.peer);
@@ -213,7 +231,7 @@ class SameHostRoute final : public Route, private Switchboard::Owner {
     }
   }
 
-  std::size_t receive(Link& link, std::size_t most) {
+  [[gnu::always_inline]] std::size_t receive(Link& link, std::size_t most) {
     std::size_t count = 0;
     for (; count < most; ++count) {
       const ipc::RingEntry entry = link.in.peek();
