@@ -13,14 +13,6 @@ namespace {
 
 using std::chrono::microseconds;
 
-// An application that polls tends this often. When it has not for longer, the assist asks for a sign of
-// life, and stands in if none comes: all within a millisecond.
-constexpr Duration tend_interval = microseconds(400);
-constexpr Duration ask_after = microseconds(650);
-constexpr Duration time_to_answer = microseconds(250);
-// Where processes outnumber cores, each wake-up is taken from another's work.
-constexpr int crowded_patience = 12;
-
 // Standing in, the assist waits this long for more work, and then sleeps; or works this long, and then
 // sees to other endpoints.
 constexpr Duration stand_in_spin = microseconds(30);
@@ -50,18 +42,21 @@ std::size_t Session::tend(Instant now) {
   return work;
 }
 
+[[gnu::noinline]] void Session::catch_up() { progress(); }
+
 std::size_t Session::attend() {
   if (std::exchange(keep_away_, false) || !routes_) return 0;
   if (attention_.exchange(Attention::given, std::memory_order_relaxed) == Attention::replaced) assist_.ring();
   const Instant now = Clock::now();
-  tended_.store(now, std::memory_order_relaxed);
-  if (!crowded_.load(std::memory_order_relaxed)) assist_.postpone(now + ask_after);
-  return tend(now);
+  const std::size_t work = tend(now);
+  // What an embedded engine holds back, only this process can send.
+  const bool urgent = embedded_ && exchange_.ways()[raw(matching::WayKind::engine)].channels != 0;
+  patience_.tended(now, idler_.core_is_crowded(), urgent);
+  assist_.postpone(patience_.ask_at());
+  return work;
 }
 
-std::size_t Session::tend_if_due(Instant now) {
-  return now - tended_.load(std::memory_order_relaxed) >= tend_interval ? attend() : 0;
-}
+std::size_t Session::tend_if_due(Instant now) { return patience_.tending_is_due(now) ? attend() : 0; }
 
 void Session::hand_over() {
   if (attention_.exchange(Attention::handed, std::memory_order_relaxed) != Attention::handed) assist_.ring();
@@ -72,16 +67,15 @@ bool Session::relieved() const { return attention_.load(std::memory_order_relaxe
 std::optional<Instant> Session::attended(Instant now) {
   Attention seen = attention_.load(std::memory_order_relaxed);
   if (seen == Attention::handed || seen == Attention::replaced) return std::nullopt;
-  const int patience = crowded_.load(std::memory_order_relaxed) ? crowded_patience : 1;
-  const Instant ask_at = tended_.load(std::memory_order_relaxed) + patience * ask_after;
+  const Instant ask_at = patience_.ask_at();
   if (now < ask_at) return ask_at;
   if (seen == Attention::given) {
     attention_.compare_exchange_strong(seen, Attention::asked, std::memory_order_relaxed);
-    answer_by_ = now + patience * time_to_answer;
+    answer_by_ = now + patience_.time_to_answer();
   }
   if (now < answer_by_) return answer_by_;
   // A thread that waits for the core is there, however long that takes.
-  if (yielding_.load(std::memory_order_relaxed) != 0) return now + patience * ask_after;
+  if (yielding_.load(std::memory_order_relaxed) != 0) return now + patience_.ask_after();
   return std::nullopt;
 }
 
@@ -126,10 +120,6 @@ Duration Session::yield() {
   lock_.lock();
   yielding_.fetch_sub(1, std::memory_order_relaxed);
   idler_ = idler;
-  // What an embedded engine holds back, only this process can send.
-  crowded_.store(idler.core_is_crowded() &&
-                     !(embedded_ && exchange_.ways()[raw(matching::WayKind::engine)].channels != 0),
-                 std::memory_order_relaxed);
   return tend_if_due(Clock::now()) != 0 ? Duration::zero() : idle_for;
 }
 

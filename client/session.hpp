@@ -7,6 +7,7 @@
 
 #include "client/assist.hpp"
 #include "client/biased_lock.hpp"
+#include "client/patience.hpp"
 #include "client/routes.hpp"
 #include "core/idler.hpp"
 
@@ -63,7 +64,7 @@ class Session final : private Assisted {
   // A sender that never polls must still send what is held back, and hear that it should slow down.
   void sent(std::size_t size) {
     unpolled_ += size + message_weight;
-    if (unpolled_ >= weight_between_polls) progress();
+    if (unpolled_ >= weight_between_polls) catch_up();
   }
 
   // Polls, then sleeps, until `done()`. False if `limit` came first.
@@ -103,7 +104,7 @@ class Session final : private Assisted {
 
   static constexpr std::uint32_t passes_between_clock_reads = 8;
   static constexpr std::size_t message_weight = 128;
-  static constexpr std::size_t weight_between_polls = 64 << 10;
+  static constexpr std::size_t weight_between_polls = 128 << 10;
   static constexpr Duration spin_before_sleep = std::chrono::milliseconds(2);
 
   std::optional<Instant> attended(Instant now) override;
@@ -138,6 +139,7 @@ class Session final : private Assisted {
     lock_.lock();
   }
 
+  void catch_up();
   std::size_t attend();
   std::size_t tend(Instant now);
   std::size_t tend_if_due(Instant now);
@@ -157,8 +159,7 @@ class Session final : private Assisted {
   matching::Exchange exchange_;
   std::optional<Routes> routes_;  // until closed
 
-  std::atomic<Instant> tended_{};  // by the application
-  std::atomic<bool> crowded_{false};
+  Patience patience_;
   std::atomic<std::uint32_t> yielding_{0};
   Instant answer_by_{};  // the assist's own
 

@@ -11,7 +11,7 @@
 namespace sluice {
 
 // Spins while it has the core to itself, and yields at every idle poll while it does not. It learns
-// which by yielding now and then, and timing that.
+// which by yielding now and then, and seeing whether another thread took the turn.
 class Idler {
  public:
   void worked() {
@@ -32,7 +32,8 @@ class Idler {
     return true;
   }
 
-  // Returns how long there has been no work, so that the caller can decide to sleep.
+  // Returns how long there has been no work, so that the caller can decide to sleep. With the core to itself,
+  // it spares a short wait the system call.
   Duration yield();
 
   // Beside a thread that computes, where the caller should sleep rather than yield.
@@ -46,12 +47,17 @@ class Idler {
   static constexpr std::uint32_t first_grace = 2;
   static constexpr std::uint32_t longest_grace = 16;
 
+  void note_turn(Duration took);
+
   std::uint32_t idle_polls_ = 0;
   std::uint32_t grace_ = first_grace;
   // A bit for each yield, set if another thread took it. The scheduler hands many straight back even
   // when others wait, so one quick return proves little.
   std::uint32_t recent_turns_ = 0;
+  std::uint32_t slow_turns_ = 0;
+  long switches_ = 0;  // the kernel's count, when last asked
   Instant idle_since_{};
+  Instant next_trial_{};
   HogWatch hogs_;
 };
 
