@@ -33,6 +33,16 @@ class IndexList {
     tail_ = index;
   }
 
+  // The value must be listed.
+  template <class Table>
+  void move_to_front(const Table& table, std::uint32_t index) {
+    if (index == head_) return;
+    erase(table, index);
+    table.at(index).*Member = {.previous = no_index, .next = head_};
+    (table.at(head_).*Member).previous = index;
+    head_ = index;
+  }
+
   // Does nothing if the value is not listed.
   template <class Table>
   void erase(const Table& table, std::uint32_t index) {

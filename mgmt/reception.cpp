@@ -184,11 +184,6 @@ void Reception::survey_for(ClientId id) {
 
 void Reception::handle(const node::report::Surveyed& /*report*/) {
   if (--surveys_out_ != 0) return;
-  // The rail after the last leads to this daemon's own engines, which are not peers.
-  for (auto& paths : paths_) {
-    std::erase_if(paths,
-                  [&](const dataplane::PathReport& path) { return path.rail >= crew_.rails().size(); });
-  }
   const std::string text = describe();
   for (const ClientId id : std::exchange(awaiting_status_, {})) {
     Caller* const caller = callers_.find(id);

@@ -44,6 +44,7 @@ void hand_over(Rail& rail, std::span<const Fragment> frames) {
 std::size_t Transmitter::fill_burst(Rail& rail, Instant now) {
   std::size_t frames = rail.prompt.empty() ? 0 : serve_prompt(rail, now);
   for (int loans = 0; !rail.backlog.empty() && loans < loans_per_burst; ++loans) {
+    const turns::RailTurn turn(state_, rail);
     const std::size_t lent = fill_loan(rail, now);
     if (lent == 0) return frames + serve_backlog(rail, now);
     frames += lent;

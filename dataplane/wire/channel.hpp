@@ -1,6 +1,7 @@
 // The state of a channel, its transfers and its port.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 
@@ -9,6 +10,7 @@
 #include "dataplane/frag/reassembly.hpp"
 #include "dataplane/frag/send_queue.hpp"
 #include "dataplane/wire/control.hpp"
+#include "dataplane/wire/service_clock.hpp"
 
 namespace sluice::dataplane {
 
@@ -121,6 +123,7 @@ struct Share {
   std::uint32_t port = no_index;
   std::uint32_t activities = 0;
   std::uint32_t pushed_this_turn = 0;
+  ServiceClock::Reading pushed{};
 
   IndexList<&Activity::in_sending> sending;
   IndexList<&Push::in_share> pushing;
@@ -140,6 +143,7 @@ struct Port {
   IndexList<&Activity::in_starving> starving;  // waiting for credit
   IndexList<&Activity::in_stalled> stalled;    // waiting for the listener to have room
   ListLinks in_resumed;
+  std::array<ServiceClock::Reading, max_paths> served{};  // by rail
 };
 
 }  // namespace sluice::dataplane

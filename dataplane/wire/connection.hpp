@@ -41,6 +41,7 @@ struct Connection {
   IndexList<&Share::in_sending> sending;
   SentQueue lost_bulk;
   IndexList<&Share::in_pushing> pushing;
+  ServiceClock bulk_service;  // of its shares
 
   [[nodiscard]] bool established() const { return local_id != ConnectionId{}; }
   [[nodiscard]] std::span<const std::uint32_t> paths() const { return {path_by_id.data(), path_count}; }

@@ -29,6 +29,7 @@ struct Rail {
   // Paths that may have something to send: what has just come up and is likely small, and the rest.
   IndexList<&Path::in_prompt> prompt;
   IndexList<&Path::in_backlog> backlog;
+  ServiceClock service;  // of the ports
   Instant backed_up_since = never;
   FrameCounters counters;
 

@@ -11,7 +11,68 @@ Activity& activity_of(const State& state, std::uint32_t push) {
   return state.activities.at(state.channels.at(state.pushes.at(push).channel).activity);
 }
 
+// How many paths are compared for a turn.
+constexpr int paths_searched = 32;
+
+constexpr std::uint64_t long_queue = 8 << 20;
+
+// Counts no more pushes than are `left`.
+std::uint64_t bulk_waiting(const State& state, const Share& share, int& left) {
+  std::uint64_t bytes = 0;
+  for (std::uint32_t push = share.pushing.front(); push != no_index && left != 0;
+       push = state.pushes.at(push).in_share.next, --left) {
+    bytes += state.pushes.at(push).bytes.size() - state.pushes.at(push).sent;
+  }
+  return bytes;
+}
+
+std::uint64_t price_for(const State& state, const Share& share) {
+  int left = 32;
+  const std::uint64_t bytes = bulk_waiting(state, share, left);
+  return bytes > long_queue ? ServiceClock::price_from_long_queue : ServiceClock::price;
+}
+
+// Null if the path has nothing new to send, or its rail is one of those past the first few, where paths take
+// plain turns.
+ServiceClock::Reading* served_for(const State& state, const Path& path) {
+  const Connection& connection = state.connections.at(path.connection);
+  const std::uint32_t share =
+      (connection.pushing.empty() ? connection.sending.front() : connection.pushing.front());
+  if (share == no_index || state.shares.at(share).port == no_index || path.rail >= max_paths) return nullptr;
+  return &state.ports.at(state.shares.at(share).port).served[path.rail];
+}
+
+void end_quantum(State& state, Connection& connection, Share& share) {
+  ServiceClock& clock = connection.bulk_service;
+  const std::uint32_t next = share.in_pushing.next;
+  const std::uint64_t price = next == no_index ? ServiceClock::price : price_for(state, share);
+  clock.charge(share.pushed, price * std::exchange(share.pushed_this_turn, 0));
+  if (next == no_index || clock.standing(share.pushed) < clock.standing(state.shares.at(next).pushed)) return;
+  connection.pushing.push_back(state.shares, connection.pushing.pop_front(state.shares));
+}
+
 }  // namespace
+
+void RailTurn::choose(State& state) {
+  std::uint32_t best = no_index;
+  std::uint32_t index = rail_.backlog.front();
+  for (int left = paths_searched; left != 0 && index != no_index; --left) {
+    const Path& path = state.paths.at(index);
+    ServiceClock::Reading* const served = served_for(state, path);
+    if (served == nullptr || best == no_index ||
+        rail_.service.standing(*served) < rail_.service.standing(*served_)) {
+      best = index;
+      served_ = served;
+    }
+    if (served == nullptr) break;
+    index = path.in_backlog.next;
+  }
+  rail_.backlog.move_to_front(state.paths, best);
+  path_ = &state.paths.at(best);
+  sent_before_ = path_->tx_bytes;
+  const std::uint32_t pusher = state.connections.at(path_->connection).pushing.front();
+  price_ = pusher == no_index ? ServiceClock::price : price_for(state, state.shares.at(pusher));
+}
 
 Share& add_share(State& state, Activity& activity) {
   const Channel& channel = state.channels.at(activity.channel);
@@ -45,10 +106,7 @@ void pushed(State& state, Connection& connection, std::uint32_t bytes) {
   Push& push = state.pushes.at(index);
   push.sent += bytes;
   share.pushed_this_turn += bytes;
-  if (share.pushed_this_turn >= share_quantum) {
-    share.pushed_this_turn -= share_quantum;
-    connection.pushing.push_back(state.shares, connection.pushing.pop_front(state.shares));
-  }
+  if (share.pushed_this_turn >= share_quantum) end_quantum(state, connection, share);
   if (push.sent == push.bytes.size()) {
     withdraw_push(state, index);
   } else if (push.sent % push_quantum < bytes) {
@@ -61,10 +119,7 @@ std::uint64_t bulk_waiting(const State& state, const Connection& connection) {
   std::uint64_t bytes = 0;
   for (std::uint32_t share = connection.pushing.front(); share != no_index && left != 0;
        share = state.shares.at(share).in_pushing.next) {
-    for (std::uint32_t push = state.shares.at(share).pushing.front(); push != no_index && left != 0;
-         push = state.pushes.at(push).in_share.next, --left) {
-      bytes += state.pushes.at(push).bytes.size() - state.pushes.at(push).sent;
-    }
+    bytes += bulk_waiting(state, state.shares.at(share), left);
   }
   return bytes;
 }

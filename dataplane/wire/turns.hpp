@@ -1,5 +1,5 @@
-// Who is waiting to send on a connection. Ports take turns, and within a port's turn so do its channels, and
-// its pushes.
+// Who is waiting to send. Ports share each rail and each connection, and within a port's turn so do its
+// channels, and its pushes.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,29 @@
 #include "dataplane/wire/state.hpp"
 
 namespace sluice::dataplane::turns {
+
+// While it lives, the rail's backlog begins with a path of the port that has had the least of that rail. The
+// port is then charged for what the path has sent.
+class RailTurn {
+ public:
+  RailTurn(State& state, Rail& rail) : rail_(rail) {
+    if (state.ports.size() > 1) choose(state);
+  }
+  RailTurn(const RailTurn&) = delete;
+  RailTurn& operator=(const RailTurn&) = delete;
+  ~RailTurn() {
+    if (served_ != nullptr) rail_.service.charge(*served_, (path_->tx_bytes - sent_before_) * price_);
+  }
+
+ private:
+  void choose(State& state);
+
+  Rail& rail_;
+  ServiceClock::Reading* served_ = nullptr;
+  const Path* path_ = nullptr;
+  std::uint64_t sent_before_ = 0;
+  std::uint64_t price_ = 0;
+};
 
 Share& add_share(State& state, Activity& activity);
 

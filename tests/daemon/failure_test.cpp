@@ -53,6 +53,10 @@ TEST(Failure, ClientKilledAtAnyPointLeavesNothingBehind) {
   expect_nothing_held(far);
   EXPECT_TRUE(eventually([&] { return count_descriptors(near) <= descriptors; }));
   EXPECT_EQ(near.metric("sluice_evictions_total"), 0);
+  // What stays is code's first use of its stacks and tables. A sanitizer keeps what is freed.
+#ifndef __SANITIZE_ADDRESS__
+  EXPECT_TRUE(eventually([&] { return anonymous_kib(near) - memory < 256; }));
+#endif
   fmt::print("memory: {} KiB before, {} KiB after\n", memory, anonymous_kib(near));
 }
 

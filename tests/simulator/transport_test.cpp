@@ -374,6 +374,17 @@ TEST_F(Tenants, ManyPushesEarnNoMoreThanOne) {
   EXPECT_LE(receivers[0].sinks_filled, 5U);
 }
 
+TEST_F(Tenants, AfterAGapBesideAFloodAPortMakesUpForItButOnlyForAFewMegabytes) {
+  const std::array channels{open(0), open(1)};
+  for (int count = 0; count < 64; ++count) push(0, channels[0], 1 << 20);
+  ASSERT_TRUE(cluster.wait_until([&] { return receivers[0].sinks_filled == 10; }));
+  for (int count = 0; count < 8; ++count) push(1, channels[1], 1 << 20);
+  ASSERT_TRUE(cluster.wait_until([&] { return receivers[1].sinks_filled == 3; }));
+  EXPECT_EQ(receivers[0].sinks_filled, 10U);
+  ASSERT_TRUE(cluster.wait_until([&] { return receivers[1].sinks_filled == 8; }));
+  EXPECT_GE(receivers[0].sinks_filled, 12U);
+}
+
 TEST_F(Tenants, AFloodOfRecordsLeavesBulkHalfTheLink) {
   const std::array channels{open(0), open(1)};
   push(1, channels[1], 1 << 20);
