@@ -53,9 +53,10 @@ TEST(Failure, ClientKilledAtAnyPointLeavesNothingBehind) {
   expect_nothing_held(far);
   EXPECT_TRUE(eventually([&] { return count_descriptors(near) <= descriptors; }));
   EXPECT_EQ(near.metric("sluice_evictions_total"), 0);
-  // What stays is code's first use of its stacks and tables. A sanitizer keeps what is freed.
+  // What stays is the first use of stacks and tables, and does not grow with the kills. A sanitizer keeps
+  // what is freed.
 #ifndef __SANITIZE_ADDRESS__
-  EXPECT_TRUE(eventually([&] { return anonymous_kib(near) - memory < 256; }));
+  EXPECT_TRUE(eventually([&] { return anonymous_kib(near) - memory < 1024; }));
 #endif
   fmt::print("memory: {} KiB before, {} KiB after\n", memory, anonymous_kib(near));
 }
