@@ -32,6 +32,7 @@ RingWriter::RingWriter(std::byte* memory, const RingShape& shape)
       position_(shape.origin),
       limit_(shape.origin + shape.capacity),
       claimed_(shape.origin),
+      cleared_(shape.origin),
       origin_(shape.origin) {
   // Pairs with the acquire in RingReader::finish_quarter.
   shared_word(control_ + writer_takes_barriers)
@@ -72,6 +73,7 @@ void RingWriter::write_uncached(std::byte* to, Bytes bytes) {
 // overlaps only for stores that follow each other closely. A prefetch does not do it.
 void RingWriter::claim_lines() {
   claimed_ = position_ + std::min<std::uint64_t>(lines_claimed * cache_line, limit_ - position_ - cache_line);
+  cleared_ = claimed_;
   for (std::uint64_t line = position_; line != claimed_;) {
     line += cache_line;
     // Relaxed: the reader gets here only through a later commit.

@@ -90,7 +90,7 @@ class RingWriter {
   RingWriter(std::byte* memory, const RingShape& shape);
 
   // Carries on from the `position` of a writer in another process.
-  void resume(std::uint64_t position) { position_ = limit_ = claimed_ = position; }
+  void resume(std::uint64_t position) { position_ = limit_ = claimed_ = cleared_ = position; }
 
   // Room for `size` bytes (at most max_entry), aligned to 8, or null if the ring is full or corrupt.
   // Until a commit it gives the same place and keeps what is there, so an entry can grow or be dropped.
@@ -98,6 +98,7 @@ class RingWriter {
     if (!fits(size) && !refresh_and_fit(size)) [[unlikely]] {
       return nullptr;
     }
+    if (RingShape::span_of(size) > cache_line) cleared_ = position_;
     return slot(position_) + ring_format::header_size;
   }
 
@@ -110,9 +111,11 @@ class RingWriter {
     using namespace ring_format;
     const std::uint64_t start = position_;
     position_ += RingShape::span_of(size);
-    // Old payload must not pass for a header. The release below publishes this store too.
+    // Old payload must not pass for a header. The release below publishes this store too. Looking can cost
+    // a cache miss, since the reader fetches ahead.
     const auto next = shared_word(slot(position_));
-    if (!vacant(next.load(std::memory_order_relaxed), position_, capacity_)) {
+    if (static_cast<std::int64_t>(cleared_ - position_) < 0 &&
+        !vacant(next.load(std::memory_order_relaxed), position_, capacity_)) {
       next.store(0, std::memory_order_relaxed);
     }
     // Pairs with the acquire in RingReader::peek.
@@ -163,6 +166,7 @@ class RingWriter {
   std::uint64_t position_ = 0;
   std::uint64_t limit_ = 0;    // the reader's last known position, plus the capacity
   std::uint64_t claimed_ = 0;  // the last line that claim_lines took
+  std::uint64_t cleared_ = 0;  // the last of those whose header is still zero
   std::uint64_t origin_ = 0;
   bool corrupt_ = false;
 };

@@ -6,6 +6,15 @@ namespace {
 // Replies that a peer asks for and never reads. Real use needs a few bytes for each send under way.
 constexpr std::size_t max_unread_replies = 256 << 20;
 
+// Whose sink or push a cookie names.
+enum class Owner : std::uint8_t { message, origin, executor, stager };
+
+Owner owner_of(Cookie cookie) {
+  if ((raw(cookie) & rma::origin_cookie) != 0) return Owner::origin;
+  if ((raw(cookie) & rma::executor_cookie) != 0) return Owner::executor;
+  return (raw(cookie) & stager_cookie) != 0 ? Owner::stager : Owner::message;
+}
+
 Envelope envelope_of(RecordHeader header) {
   return {.lane = header.lane, .has_immediate = (header.kind_and_flags & record_flag::immediate) != 0};
 }
@@ -184,40 +193,44 @@ Errc Inlet::notice(Remote& peer, Bytes body) {
 }
 
 void Inlet::filled(Cookie sink) {
-  if ((raw(sink) & rma::origin_cookie) != 0) {
-    one_sided_.origin().filled(sink);
-  } else if ((raw(sink) & rma::executor_cookie) != 0) {
-    way_.executor->filled(sink);
-  } else if ((raw(sink) & stager_cookie) != 0) {
-    way_.stager->route_filled(sink);
-  } else {
-    receiver_.filled(Ticket{raw(sink)});
+  switch (owner_of(sink)) {
+    case Owner::origin:
+      return one_sided_.origin().filled(sink);
+    case Owner::executor:
+      return way_.executor->filled(sink);
+    case Owner::stager:
+      return way_.stager->route_filled(sink);
+    case Owner::message:
+      return receiver_.filled(Ticket{raw(sink)});
   }
 }
 
 // Nobody else asks: a send ends at the receiver's Done, and a put at its answer, which say more.
 void Inlet::pushed(Cookie push) {
-  if ((raw(push) & stager_cookie) != 0) way_.stager->route_pushed(push);
+  if (owner_of(push) == Owner::stager) way_.stager->route_pushed(push);
 }
 
 void Inlet::sink_failed(Cookie sink) {
-  if ((raw(sink) & rma::origin_cookie) != 0) {
-    one_sided_.origin().filled(sink, Errc::device_failure);
-  } else if ((raw(sink) & rma::executor_cookie) != 0) {
-    way_.executor->failed(sink);
-  } else {
-    receiver_.sink_failed(Ticket{raw(sink)});
+  switch (owner_of(sink)) {
+    case Owner::origin:
+      return one_sided_.origin().filled(sink, Errc::device_failure);
+    case Owner::executor:
+      return way_.executor->failed(sink);
+    default:
+      return receiver_.sink_failed(Ticket{raw(sink)});
   }
 }
 
 void Inlet::push_failed(ChannelId channel, Cookie push) {
-  if ((raw(push) & rma::origin_cookie) != 0) {
-    const Remote* const peer = way_.links[index_of(channel)].peer;
-    if (peer != nullptr && peer->track != nullptr) one_sided_.origin().push_failed(*peer->track, push);
-  } else if ((raw(push) & rma::executor_cookie) != 0) {
-    way_.executor->failed(push);
-  } else {
-    sender_.push_failed(Ticket{raw(push)});
+  const Remote* const peer = way_.links[index_of(channel)].peer;
+  switch (owner_of(push)) {
+    case Owner::origin:
+      if (peer != nullptr && peer->track != nullptr) one_sided_.origin().push_failed(*peer->track, push);
+      return;
+    case Owner::executor:
+      return way_.executor->failed(push);
+    default:
+      return sender_.push_failed(Ticket{raw(push)});
   }
 }
 

@@ -8,6 +8,7 @@
 #include "core/bytes.hpp"
 #include "core/index_list.hpp"
 #include "core/list.hpp"
+#include "core/prefetch.hpp"
 #include "sluice/types.hpp"
 
 namespace sluice::matching {
@@ -46,7 +47,14 @@ struct KeyedEntry : Hook {
 class KeyedQueues {
  public:
   // The oldest entry with that key, or null.
-  [[nodiscard]] KeyedEntry* find(const MatchKey& key) const { return search(buckets_[bucket_of(key)], key); }
+  [[nodiscard]] KeyedEntry* find(const MatchKey& key) const {
+    const std::size_t bucket = bucket_of(key);
+    // Where tags count up, the next search will start there, and in a deep queue it has gone cold.
+    if (const KeyedEntry* const next = buckets_[(bucket + 1) & (buckets_.size() - 1)]) {
+      prefetch_to_read({reinterpret_cast<const std::byte*>(next), 3 * cache_line});
+    }
+    return search(buckets_[bucket], key);
+  }
 
   void push(KeyedEntry& entry, const MatchKey& key) {
     entry.key = key;

@@ -146,8 +146,6 @@ int CompletionQueue::signal() {
 [[gnu::noinline]] void CompletionQueue::make_room() {
   const std::ptrdiff_t held = tail_ - head_;
   if (head_ != entries_.begin()) std::copy(head_, tail_, entries_.begin());
-  head_ = entries_.begin();
-  tail_ = head_ + held;
   entries_.resize(std::max<std::size_t>(entries_.size(), 2 * held));
   head_ = entries_.begin();
   tail_ = head_ + held;

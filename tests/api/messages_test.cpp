@@ -227,6 +227,39 @@ TEST_P(Messages, ACancelThatRacesWithTheMatchGivesOneCompletion) {
   EXPECT_EQ(b.poll(extra), 0U);
 }
 
+TEST_P(Messages, PostedReceivesEndOnceEachHoweverTheyEnd) {
+  const Payload message = pattern(large, 3);
+  Payload whole(large);
+  std::array<std::byte, 2> narrow{};
+  const Ticket cancelled = b.post_receive(Context{0}, to_a, Tag{0}, {});
+  const Ticket spent = b.post_receive(Context{1}, to_a, Tag{1}, narrow);
+  b.post_receive(Context{2}, any_peer, Tag{2}, whole);
+  b.post_receive(Context{3}, to_a, Tag{3}, {});
+  b.post_receive(Context{4}, any_peer, Tag{4}, {});
+  const auto expect_end = [&](std::uint64_t number, Errc error, Peer peer) {
+    Completion completion = next_completion(b);
+    if (completion.kind == Completion::Kind::departure) completion = next_completion(b);
+    EXPECT_EQ(std::tuple(completion.context, completion.status.tag, completion.status.error,
+                         completion.status.peer),
+              std::tuple(Context{number}, Tag{number}, error, peer));
+  };
+
+  Request send = a.send(to_b, Tag{2}, message);
+  expect_end(2, Errc::ok, to_a);
+  EXPECT_TRUE(send.wait().ok() && whole == message);
+  EXPECT_TRUE(a.send(to_b, Tag{1}, {message.data(), 3}).wait().ok());
+  expect_end(1, Errc::truncated, to_a);
+  b.post_receive(Context{5}, to_a, Tag{5}, {});  // in the place of the spent one
+  b.cancel(spent);
+  b.cancel(cancelled);
+  expect_end(0, Errc::cancelled, to_a);
+  a.close();
+  expect_end(3, Errc::peer_closed, to_a);
+  expect_end(5, Errc::peer_closed, to_a);
+  b.close();
+  expect_end(4, Errc::endpoint_closed, any_peer);
+}
+
 TEST_P(Messages, AnAbandonedTransferLeavesItsBuffersAlone) {
   const Payload original = pattern(16 << 20, 1);
   for (const bool by_receiver : {true, false}) {

@@ -85,11 +85,14 @@ TEST(Ring, BehavesLikeAQueueAcrossEveryWrap) {
 
 TEST(Ring, ShowsNothingOfAnEntryThatWasNeverCommitted) {
   Ring ring(small);
-  std::fill_n(ring.writer.reserve(1000), 1000, std::byte{0xff});
-  EXPECT_FALSE(ring.reader.peek());
-  ASSERT_TRUE(ring.put(word));
-  EXPECT_FALSE(ring.reader.pop(ring.reader.peek()));
-  EXPECT_FALSE(ring.reader.peek());
+  // The second time, the writer has cleared the lines ahead.
+  for (int time = 0; time < 2; ++time) {
+    std::fill_n(ring.writer.reserve(1000), 1000, std::byte{0xff});
+    EXPECT_FALSE(ring.reader.peek());
+    ASSERT_TRUE(ring.put(word));
+    EXPECT_FALSE(ring.reader.pop(ring.reader.peek()));
+    EXPECT_FALSE(ring.reader.peek());
+  }
   EXPECT_FALSE(ring.reader.corrupt());
 }
 

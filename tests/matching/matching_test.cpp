@@ -4,6 +4,7 @@
 #include <list>
 #include <random>
 
+#include "client/patience.hpp"
 #include "client/self_route.hpp"
 #include "matching/exchange.hpp"
 
@@ -180,6 +181,23 @@ TEST(Records, NonsenseEndsEveryOperationExactlyOnce) {
     });
     ASSERT_EQ(count - departures, buffers.size()) << seed;
   }
+}
+
+TEST(Patience, LastsAMillisecondUnlessCallsHaveLongBeenUnbrokenOrTheCoreIsCrowded) {
+  using namespace std::chrono_literals;
+  client::Patience patience;
+  Instant now = Instant{} + 1h;
+  const auto call_for = [&](Duration length, bool crowded, bool urgent) {
+    for (const Instant end = now + length; now < end;) patience.tended(now += 500us, crowded, urgent);
+    return patience.ask_at() + patience.time_to_answer() - now;
+  };
+  EXPECT_LE(call_for(99ms, false, false), 1ms);
+  EXPECT_EQ(call_for(2ms, false, false), 10ms);
+  EXPECT_LE(call_for(1s, true, true), 1ms);
+  now += 3ms;
+  EXPECT_LE(call_for(99ms, false, false), 1ms);
+  now += 3ms;
+  EXPECT_EQ(call_for(1ms, true, false), 10ms);
 }
 
 }  // namespace
