@@ -13,6 +13,7 @@ constexpr Duration patience_sharing = 200us;
 
 constexpr Duration drain_time = 1s;
 constexpr Duration retry_interval = 1ms;
+constexpr Duration shrink_delay = 250ms;
 constexpr std::size_t orders_per_pass = 64;
 
 }  // namespace
@@ -56,16 +57,19 @@ std::size_t Poller::catch_up() {
   return work;
 }
 
-// Memory that a crowd of clients made it take goes back to the system when the last has left.
-void Poller::shrink_if_vacant() {
-  const bool vacant = roster_.empty() && engine_.counters().channels.get() == 0;
-  if (std::exchange(vacant_, vacant) || !vacant) return;
+// Memory that clients made it take goes back to the system a little after they, or their peers, have left.
+void Poller::shrink(Instant now) {
+  const std::uint64_t channels = engine_.counters().channels.get();
+  const bool fewer = channels < std::exchange(channels_, channels);
+  if (roster_.take_departures() || fewer) shrink_at_ = now + shrink_delay;
+  if (now < shrink_at_ || engine_.counters().blocks_in_use.get() != 0) return;
+  shrink_at_ = never;
   engine_.drop_spares();
   malloc_trim(0);
 }
 
 void Poller::rest(Instant now) {
-  shrink_if_vacant();
+  shrink(now);
   if (idler_.core_is_hogged(now)) return sleep();
   if (!idler_.due()) return;
   // A look at everyone costs less than the turn that a yield gives away.
@@ -135,6 +139,7 @@ void Poller::sleep() {
   if (!reports_.flushed() || !engine_.questions().empty() || phase_ == Phase::draining) {
     until = std::min(until, now + retry_interval);
   }
+  if (shrink_at_ > now) until = std::min(until, shrink_at_);
   if (until <= now) return;
   if (station_ != nullptr) {
     if (!station_->prepare_sleep()) return;

@@ -59,7 +59,7 @@ class Poller {
   std::size_t take_orders(Instant now);
   void forward_questions();
   void rest(Instant now);
-  void shrink_if_vacant();
+  void shrink(Instant now);
   void sleep();
 
   void obey(const dataplane::Decision& decision, Instant now) { roster_.apply(decision, now); }
@@ -80,7 +80,8 @@ class Poller {
   Vigil vigil_;
   bool spins_;
   bool running_ = false;
-  bool vacant_ = true;
+  std::uint64_t channels_ = 0;  // at the last rest
+  Instant shrink_at_ = never;
   Phase phase_ = Phase::serving;
   Instant drain_deadline_{};
   PollCounters counters_;

@@ -43,6 +43,7 @@ void Roster::detach(ClientId client) {
   std::erase(stirred_, &port);
   seats_.pop_back();
   seat_of_.erase(seat);
+  departures_ = true;
 }
 
 void Roster::detach_all() {

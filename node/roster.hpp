@@ -32,7 +32,8 @@ class Roster {
   // As Engine::apply.
   void apply(const dataplane::Decision& decision, Instant now);
 
-  [[nodiscard]] bool empty() const { return seats_.empty(); }
+  // Whether a client has been detached since the last call.
+  [[nodiscard]] bool take_departures() { return std::exchange(departures_, false); }
   void answer_doorbell(ClientId client);
 
   // Each returns the work done.
@@ -86,6 +87,7 @@ class Roster {
   std::vector<ClientId> over_;
   std::deque<Departed> departed_;
   bool news_ = false;
+  bool departures_ = false;
 };
 
 }  // namespace sluice::node

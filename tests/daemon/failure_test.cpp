@@ -35,6 +35,7 @@ TEST(Failure, ClientKilledAtAnyPointLeavesNothingBehind) {
   std::mt19937 random(2);
   {
     Probe receiver(far);
+    const Probe resident(near);
     const Locator target = receiver->locator();
     for (int round = 0; round < rounds("SLUICE_KILLS", 40); ++round) {
       const Process child = Process::fork([&] { keep_busy(near, target); });
@@ -48,16 +49,16 @@ TEST(Failure, ClientKilledAtAnyPointLeavesNothingBehind) {
       return near.metric("sluice_channels") == 0 && receiver.ended == receiver.callers.size();
     }));
     for (const ChannelId caller : receiver.callers) EXPECT_EQ(receiver.channels[caller].end, Errc::peer_died);
+      // The memory comes back though another client stays. What does not is the first use of stacks and
+      // tables, which does not grow with the kills. A sanitizer keeps what is freed.
+#ifndef __SANITIZE_ADDRESS__
+    EXPECT_TRUE(eventually([&] { return anonymous_kib(near) - memory < 1536; }));
+#endif
   }
   expect_nothing_held(near);
   expect_nothing_held(far);
   EXPECT_TRUE(eventually([&] { return count_descriptors(near) <= descriptors; }));
   EXPECT_EQ(near.metric("sluice_evictions_total"), 0);
-  // What stays is the first use of stacks and tables, and does not grow with the kills. A sanitizer keeps
-  // what is freed.
-#ifndef __SANITIZE_ADDRESS__
-  EXPECT_TRUE(eventually([&] { return anonymous_kib(near) - memory < 1024; }));
-#endif
   fmt::print("memory: {} KiB before, {} KiB after\n", memory, anonymous_kib(near));
 }
 

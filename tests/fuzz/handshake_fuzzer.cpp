@@ -12,6 +12,9 @@ void hear(fuzz::Node& node, fuzz::Forger& forger, fuzz::Input& input) {
   plain[offsetof(FrameHeader, flags)] = frame_flag::control;
   const auto [bytes, authentic] = forger.seal(plain, input);
   ControlFrame frame = fuzz::control_frame(bytes);
+  // Damage may have made it a data frame, and the engine passes on none that is too small for a Reset.
+  const bool stray = (load<FrameHeader>(frame.bytes.data()).flags & frame_flag::control) == 0;
+  if (stray && frame.size < reset_frame_size + (node.config.keys ? tag_size : 0)) return;
   frame.remote = {Ipv4{input.next() % 4U}, default_port};
   node.handshaker.handle(frame, node.now);
 
