@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 enum { PINGS = 30000, SEGMENT = 1472, BATCH = 44 * SEGMENT, BATCHES_PER_MIB = 16, MIBS = 1500 };
-enum { ETHERTYPE = 0x88b5, SLOT = 2048, SLOTS = 256 };
+enum { ETHERTYPE = 0x88b5, SLOT = 2048, SLOTS = 2048 };
+enum { RAW_FRAME = 1514, RAW_BATCH = 44, RAW_WINDOW = 16 * RAW_BATCH, RAW_WINDOWS = 200 };
 
 static int is_b;
 static char *ring, scratch[1 << 16], memory[4 * BATCHES_PER_MIB * BATCH];
@@ -43,7 +44,7 @@ static int open_raw(void) {
   int fd = socket(AF_PACKET, SOCK_RAW, 0);
   set(fd, SOL_PACKET, PACKET_VERSION, TPACKET_V2);
   set(fd, SOL_PACKET, PACKET_QDISC_BYPASS, 1);
-  struct tpacket_req shape = {SLOT * SLOTS, 1, SLOT, SLOTS};
+  struct tpacket_req shape = {SLOT * 32, SLOTS / 32, SLOT, SLOTS};
   setsockopt(fd, SOL_PACKET, PACKET_RX_RING, &shape, sizeof shape);
   ring = mmap(NULL, SLOT * SLOTS, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   struct sockaddr_ll link = {
@@ -52,15 +53,21 @@ static int open_raw(void) {
   return fd;
 }
 
-static void await_frame(int fd, int number) {
+static const unsigned char raw_header[] = {
+    2, 0, 0, 0, 0, 1, 2, 0, 0, 0, 0, 2, ETHERTYPE >> 8, ETHERTYPE & 255};
+
+/* A raw frame's payload is copied to `place`, if there is one. */
+static void await_frame(int fd, char* place) {
+  static int number;
   if (!ring) {
     while (recv(fd, scratch, sizeof scratch, 0) < 0) {
     }
     return;
   }
-  volatile struct tpacket2_hdr* slot = (void*)(ring + number % SLOTS * SLOT);
+  volatile struct tpacket2_hdr* slot = (void*)(ring + number++ % SLOTS * SLOT);
   while (!(slot->tp_status & TP_STATUS_USER)) {
   }
+  if (place) memcpy(place, (char*)slot + slot->tp_mac + RAW_FRAME - SEGMENT, SEGMENT);
   slot->tp_status = TP_STATUS_KERNEL;
 }
 
@@ -70,12 +77,12 @@ static int ascending(const void* a, const void* b) {
 
 static void latency(int fd) {
   static double samples[PINGS];
-  static const unsigned char frame[64] = {
-      2, 0, 0, 0, 0, 1, 2, 0, 0, 0, 0, 2, ETHERTYPE >> 8, ETHERTYPE & 255};
+  char frame[64] = {0};
+  memcpy(frame, raw_header, sizeof raw_header);
   for (int i = 0; i < PINGS; i++) {
     double before = now();
     if (!is_b) send(fd, frame, sizeof frame, 0);
-    await_frame(fd, i);
+    await_frame(fd, NULL);
     if (is_b) send(fd, frame, sizeof frame, 0);
     samples[i] = (now() - before) / 2 * 1e6;
   }
@@ -100,9 +107,30 @@ static void bulk(int fd) {
     if (is_b)
       send(fd, scratch, 8, 0);
     else if (mib)
-      await_frame(fd, 0);
+      await_frame(fd, NULL);
   }
   if (!is_b) printf("bulk_1m %.4g GB/s\n", 1e-9 * MIBS * BATCHES_PER_MIB * BATCH / (now() - start));
+}
+
+/* Full frames, each counted as what it could carry over UDP; two windows are in flight. */
+static void raw_bulk(int fd) {
+  struct iovec frames[RAW_BATCH];
+  struct mmsghdr messages[RAW_BATCH];
+  for (int i = 0; i < RAW_BATCH; i++) {
+    frames[i] = (struct iovec){memcpy(memory + i * RAW_FRAME, raw_header, sizeof raw_header), RAW_FRAME};
+    messages[i] = (struct mmsghdr){{.msg_iov = &frames[i], .msg_iovlen = 1}};
+  }
+  double start = now();
+  for (int window = 0; window < RAW_WINDOWS; window++) {
+    for (int i = 0; i < RAW_WINDOW && is_b; i++)
+      await_frame(fd, memory + (RAW_BATCH * RAW_FRAME) + i * SEGMENT);
+    for (int i = 0; i < RAW_WINDOW && !is_b; i += RAW_BATCH) sendmmsg(fd, messages, RAW_BATCH, 0);
+    if (is_b)
+      send(fd, memory, 64, 0);
+    else if (window)
+      await_frame(fd, NULL);
+  }
+  if (!is_b) printf("bulk_1m %.4g GB/s\n", 1e-9 * RAW_WINDOWS * RAW_WINDOW * SEGMENT / (now() - start));
 }
 
 int main(int argc, char** argv) {
@@ -111,5 +139,5 @@ int main(int argc, char** argv) {
   int fd = strcmp(argv[1], "raw") ? open_udp() : open_raw();
   usleep(is_b ? 0 : 300000);
   latency(fd);
-  if (!ring) bulk(fd);
+  (ring ? raw_bulk : bulk)(fd);
 }

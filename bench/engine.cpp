@@ -1,6 +1,5 @@
 // The engine alone: two of them in one thread, joined by a driver that hands fragments over in place. It
-// prints what each side spends on a frame and on a record. An argument sets the number of rounds, for
-// callgrind.
+// prints what each side spends on a frame and on a record. An argument sets the number of rounds.
 #include <fmt/core.h>
 
 #include <array>
@@ -45,6 +44,11 @@ class MemoryRail final : public hw::Driver {
   MemoryRail* peer_ = nullptr;
 };
 
+struct SendingFrames;
+struct ReceivingFrames;
+struct SendingRecords;
+struct ReceivingRecords;
+
 class Side final : public ChannelListener {
  public:
   explicit Side(std::unique_ptr<MemoryRail> rail) {
@@ -55,9 +59,9 @@ class Side final : public ChannelListener {
     route = node::make_embedded_route(std::move(world), *this);
   }
 
-  // Polls after `work`, and counts the time of both.
-  template <class Work>
-  void turn(Work work) {
+  // Polls after `work`, and counts the time of both. `Row` names the call for bench/cycles.
+  template <class Row, class Work>
+  [[gnu::noinline]] void turn(Work work) {
     const Instant began = Clock::now();
     work();
     route->poll();
@@ -91,7 +95,7 @@ class Side final : public ChannelListener {
 
 double take_nanoseconds(Side& side) { return static_cast<double>(std::exchange(side.spent, {}).count()); }
 
-[[gnu::noinline]] void send_bulk(Side& sender, Side& receiver, std::uint64_t rounds) {
+void send_bulk(Side& sender, Side& receiver, std::uint64_t rounds) {
   constexpr std::size_t size = 256 << 10;
   const std::vector<std::byte> source(size, std::byte{1});
   std::vector<std::byte> target(size);
@@ -100,8 +104,8 @@ double take_nanoseconds(Side& side) { return static_cast<double>(std::exchange(s
     const Sink sink = receiver.route->open_sink(receiver.channel, target, {});
     sender.route->push(sender.channel, sink.id, 0, source, {});
     while (receiver.fills == round) {
-      sender.turn([] {});
-      receiver.turn([] {});
+      sender.turn<SendingFrames>([] {});
+      receiver.turn<ReceivingFrames>([] {});
     }
   }
   if (target != source) throw Error(Errc::protocol_violation, "the bytes did not arrive");
@@ -115,12 +119,12 @@ double take_nanoseconds(Side& side) { return static_cast<double>(std::exchange(s
   }
 }
 
-[[gnu::noinline]] void send_records(Side& sender, Side& receiver, std::uint64_t rounds) {
+void send_records(Side& sender, Side& receiver, std::uint64_t rounds) {
   constexpr std::size_t size = 12;  // a message of 8 bytes
   constexpr int per_round = 1024;
   std::uint64_t sent = 0;
   for (std::uint64_t round = 0; round < rounds || receiver.delivered < sent * size; ++round) {
-    sender.turn([&] {
+    sender.turn<SendingRecords>([&] {
       for (int count = 0; count < per_round && round < rounds; ++count, ++sent) {
         std::byte* const room = sender.route->reserve(sender.channel, size);
         if (room == nullptr) return;
@@ -128,7 +132,7 @@ double take_nanoseconds(Side& side) { return static_cast<double>(std::exchange(s
         sender.route->commit(sender.channel, size);
       }
     });
-    receiver.turn([] {});
+    receiver.turn<ReceivingRecords>([] {});
   }
   for (Side* side : {&sender, &receiver}) {
     const double each = take_nanoseconds(*side) / static_cast<double>(sent);

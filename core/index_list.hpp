@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 namespace sluice {
 
@@ -41,6 +42,14 @@ class IndexList {
     table.at(index).*Member = {.previous = no_index, .next = head_};
     (table.at(head_).*Member).previous = index;
     head_ = index;
+  }
+
+  // The value must not be listed, and the `earlier` one must.
+  template <class Table>
+  void insert_after(const Table& table, std::uint32_t earlier, std::uint32_t index) {
+    const std::uint32_t next = std::exchange((table.at(earlier).*Member).next, index);
+    table.at(index).*Member = {.previous = earlier, .next = next};
+    (next == no_index ? tail_ : (table.at(next).*Member).previous) = index;
   }
 
   // Does nothing if the value is not listed.

@@ -1,4 +1,5 @@
-/* usage: rows ROW... */
+/* usage: rows ROW...
+ * Only the rows of groups.c take more than two ranks. `threads` must come first. */
 #include <time.h>
 
 #include "rows.h"
@@ -16,9 +17,9 @@ void report(const char* row, double value, const char* unit) {
   if (me == 0) printf("%s %.4g %s\n", row, value, unit), fflush(stdout);
 }
 
-int another_round(double start) {
+int another_round_in(MPI_Comm comm, double start) {
   int more = MPI_Wtime() - start < seconds_per_row;
-  MPI_Bcast(&more, 1, MPI_INT, 0, WORLD);
+  MPI_Bcast(&more, 1, MPI_INT, 0, comm);
   return more;
 }
 
@@ -45,13 +46,14 @@ static int run_from(const struct row* rows, const char* name) {
 
 int main(int argc, char** argv) {
   const double began = milliseconds();
-  int ranks;
-  MPI_Init(&argc, &argv);
+  const int threaded = argc > 1 && strcmp(argv[1], "threads") == 0;
+  int ranks, level;
+  MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
   const double started = milliseconds();
   MPI_Comm_rank(WORLD, &me);
   MPI_Comm_size(WORLD, &ranks);
-  require(ranks == 2, "run with exactly two ranks");
-  peer = !me;
+  require(ranks % 2 == 0, "run with an even number of ranks");
+  peer = me ^ 1;
   MPI_Sendrecv(NULL, 0, MPI_BYTE, peer, 0, NULL, 0, MPI_BYTE, peer, 0, WORLD, MPI_STATUS_IGNORE);
   const double met = milliseconds();
 
@@ -60,8 +62,10 @@ int main(int argc, char** argv) {
     if (strcmp(argv[index], "start") == 0) {
       report("start_up", started - began, "ms");
       report("first_message", met - started, "ms");
-    } else {
-      require(run_from(message_rows, argv[index]) || run_from(one_sided_rows, argv[index]),
+    } else if (!run_from(group_rows, argv[index])) {
+      require(ranks == 2, "run that row with exactly two ranks");
+      require(run_from(message_rows, argv[index]) || run_from(one_sided_rows, argv[index]) ||
+                  (level == MPI_THREAD_MULTIPLE && run_from(thread_rows, argv[index])),
               "there is no such row");
     }
   }

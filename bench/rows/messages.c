@@ -66,6 +66,7 @@ static double gigabytes(struct stream shape) {
   return stream(shape) * shape.size * (1 + shape.both_ways) / 1e9;
 }
 
+static void rate_0(void) { report("rate_0", stream((struct stream){0, WINDOW}) / 1e6, "Mmsg/s"); }
 static void rate_8(void) { report("rate_8", stream((struct stream){8, WINDOW}) / 1e6, "Mmsg/s"); }
 static void rate_1k(void) { report("rate_1k", stream((struct stream){1024, WINDOW}) / 1e6, "Mmsg/s"); }
 static void bulk_64k(void) { report("bulk_64k", gigabytes((struct stream){1 << 16, 16}), "GB/s"); }
@@ -76,18 +77,30 @@ static void both_ways(void) {
   report("both_ways_1m", gigabytes((struct stream){1 << 20, 4, .both_ways = 1}), "GB/s");
 }
 
-/* Each power of two and one more than it, which is where protocols change. Up to 4 MiB are in flight. */
+/* Up to 4 MiB are in flight. */
+static void one_size(size_t size, size_t power) {
+  const size_t fit = (4 << 20) / power;
+  char row[32];
+  snprintf(row, sizeof row, "size_%zu", size);
+  report(row, gigabytes((struct stream){size, fit < 1 ? 1 : fit > WINDOW ? WINDOW : (int)fit}), "GB/s");
+}
+
+static size_t size_setting(const char* name, size_t usual) {
+  return getenv(name) != NULL ? strtoull(getenv(name), NULL, 0) : usual;
+}
+
+/* Each power of two; one more than it, which is where protocols change; and an odd size halfway to the next.
+ */
 static void sizes(void) {
-  const size_t largest = getenv("LARGEST") != NULL ? strtoull(getenv("LARGEST"), NULL, 0) : 1 << 30;
+  const size_t smallest = size_setting("SMALLEST", 1), largest = size_setting("LARGEST", 1 << 30);
   const double usual = seconds_per_row;
   seconds_per_row /= 5;
-  for (size_t power = 1; power <= largest; power *= 2)
-    for (size_t size = power; size <= power + (power >= 256 && power <= 1 << 17); size++) {
-      const size_t fit = (4 << 20) / power;
-      char row[32];
-      snprintf(row, sizeof row, "size_%zu", size);
-      report(row, gigabytes((struct stream){size, fit < 1 ? 1 : fit > WINDOW ? WINDOW : (int)fit}), "GB/s");
-    }
+  for (size_t power = 1; power <= largest; power *= 2) {
+    if (power < smallest) continue;
+    one_size(power, power);
+    if (power >= 256 && power <= 1 << 17) one_size(power + 1, power);
+    if (power >= 4 && power <= 1 << 20 && power < largest) one_size(power * 3 / 2 + 1, power);
+  }
   seconds_per_row = usual;
 }
 
@@ -148,6 +161,6 @@ static void busy_send(void) { report("busy_send", busy_receiver(0), "ms"); }
 static void busy_ssend(void) { report("busy_ssend", busy_receiver(1), "ms"); }
 
 const struct row message_rows[] = {
-    ROW(latency),       ROW(rate_8),    ROW(rate_1k),    ROW(bulk_64k),    ROW(bulk_1m),
-    ROW(cold),          ROW(both_ways), ROW(sizes),      ROW(deep_posted), ROW(deep_unexpected),
-    ROW(deep_wildcard), ROW(busy_send), ROW(busy_ssend), {NULL, NULL}};
+    ROW(latency),         ROW(rate_0),        ROW(rate_8),    ROW(rate_1k),    ROW(bulk_64k),
+    ROW(bulk_1m),         ROW(cold),          ROW(both_ways), ROW(sizes),      ROW(deep_posted),
+    ROW(deep_unexpected), ROW(deep_wildcard), ROW(busy_send), ROW(busy_ssend), {NULL, NULL}};

@@ -1,4 +1,4 @@
-/* The rows of bench/compare, as one two-rank MPI program, so that every transport does the same work. Each
+/* The rows of bench/compare, as one MPI program, so that every transport does the same work. Each
  * prints "row value unit", and checks what it received. */
 #pragma once
 
@@ -18,14 +18,15 @@ struct row {
 };
 
 /* Each list ends with a null name. */
-extern const struct row message_rows[], one_sided_rows[];
+extern const struct row message_rows[], one_sided_rows[], group_rows[], thread_rows[];
 
 extern int me, peer;
 extern double seconds_per_row;
 
 void require(int holds, const char* what);
 void report(const char* row, double value, const char* unit);
-/* Rank 0's clock decides, for both ranks, whether another round runs. */
-int another_round(double start);
+/* Rank 0's clock decides, for all ranks, whether another round runs. */
+int another_round_in(MPI_Comm comm, double start);
+static inline int another_round(double start) { return another_round_in(WORLD, start); }
 /* Sorts the samples, and returns the one that has this share of them below it. */
 double quantile(double* samples, int count, double share);

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "core/error.hpp"
+#include "core/prefetch.hpp"
 #include "dataplane/crypto/frame_cipher.hpp"
 #include "dataplane/wire/credit.hpp"
 
@@ -111,6 +112,8 @@ std::size_t Receiver::bulk_run(std::span<const Fragment> frames, Instant now) {
     // Only compared, and so read in place: loading a field from a fresh copy would stall.
     const auto& start = *reinterpret_cast<const Start*>(frame.data());
     if (!continues(first, count, size, start) || !has_checksum(frame, start.header)) break;
+    const MutableBytes ahead = room.subspan(std::min((count + 2) * size, room.size()));
+    prefetch_to_write(ahead.first(std::min(ahead.size(), size)));
     std::memcpy(&room[count * size], &frame[sizeof start], size);
     flags |= start.header.flags & frame_flag::ack_now;
   }

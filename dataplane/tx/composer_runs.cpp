@@ -9,6 +9,7 @@ namespace {
 
 // No more than a port's turn at bulk.
 constexpr std::uint64_t longest_run = 32 << 10;
+static_assert(longest_run / (hw::min_frame_size - sizeof(LoneChunk<chunk::Bulk>)) <= UINT8_MAX);
 
 }  // namespace
 
@@ -29,14 +30,14 @@ void Composer::add_bulk_run(Burst& burst) {
   const std::uint32_t index = turns::next_push(state_, connection_);
   const Push& push = state_.pushes.at(index);
   const Bytes bytes = push.bytes;
-  const std::uint64_t written = write_run(
-      burst, bulk_header(push, push.sent),
-      {.kind = Content::Kind::bulk, .owner = raw(state_.pushes.id_at(index)), .offset = push.sent},
-      std::min(bytes.size() - push.sent, longest_run), [bytes](std::uint64_t offset, MutableBytes into) {
-        const Bytes ahead = bytes.subspan(std::min(offset + 2 * into.size(), bytes.size()));
-        prefetch_to_read(ahead.first(std::min(ahead.size(), into.size())));
-        std::memcpy(into.data(), &bytes[offset], into.size());
-      });
+  const std::uint64_t written =
+      write_run(burst, bulk_header(push, push.sent),
+                {.kind = Content::Kind::bulk, .owner = raw(state_.pushes.id_at(index)), .offset = push.sent},
+                bytes.size() - push.sent, [bytes](std::uint64_t offset, MutableBytes into) {
+                  const Bytes ahead = bytes.subspan(std::min(offset + 2 * into.size(), bytes.size()));
+                  prefetch_to_read(ahead.first(std::min(ahead.size(), into.size())));
+                  std::memcpy(into.data(), &bytes[offset], into.size());
+                });
   if (written != 0) turns::pushed(state_, connection_, static_cast<std::uint32_t>(written));
 }
 
@@ -56,6 +57,7 @@ void Composer::add_stream_run(Burst& burst) {
 
 template <class Chunk, class Read>
 std::uint64_t Composer::write_run(Burst& burst, Chunk chunk, Content content, std::uint64_t size, Read read) {
+  size = std::min(size, longest_run);
   const std::uint32_t frame_size = full_frame_size();
   content.size = static_cast<std::uint16_t>(frame_size - sizeof(LoneChunk<Chunk>));
   const LoneChunk<Chunk> first{
@@ -69,14 +71,13 @@ std::uint64_t Composer::write_run(Burst& burst, Chunk chunk, Content content, st
 
   Burst run = burst;
 
+  std::uint64_t frames = 0;
   std::uint64_t written = 0;
   // The last piece is left to `compose`, which knows what follows it.
   while (size - written > content.size && !run.room().empty() && path.window.open() &&
          path.window.in_flight() < limit && path.pacer.allows(now)) {
     claim_ahead(run.room(), frame_size);
-    SentChunk& sent = remember(content);
-    sent.content.offset = content.offset + written;
-    sent.frame_bytes = static_cast<std::uint16_t>(frame_size);
+
     path.pacer.sent(frame_size, now);
     const bool ack_now = path.window.sent(frame_size, now);
 
@@ -85,16 +86,22 @@ std::uint64_t Composer::write_run(Burst& burst, Chunk chunk, Content content, st
     fragment.remote = remote;
     fragment.flow = flow;
     auto* const start = new (fragment.data) LoneChunk<Chunk>(first);
-    start->header.number = path.next_number++;
+    start->header.number = first.header.number + frames;
     start->chunk.offset = first.chunk.offset + written;
     if (ack_now) start->header.flags = first.header.flags | frame_flag::ack_now;
     read(content.offset + written, {fragment.data + sizeof first, content.size});
     run.filled();
 
-    path.tx_bytes += frame_size;
+    ++frames;
     written += content.size;
   }
+  if (frames == 0) return 0;
   burst = run;
+  SentChunk& sent = remember(content);
+  sent.frame_bytes = static_cast<std::uint16_t>(frame_size);
+  sent.more = static_cast<std::uint8_t>(frames - 1);
+  path.next_number += frames;
+  path.tx_bytes += frames * frame_size;
   return written;
 }
 

@@ -41,6 +41,7 @@ void leave(State& state, std::uint32_t index, Instant now) {
 }  // namespace
 
 void give_up(State& state, Path& path, std::uint32_t chunk, Instant now) {
+  state.split_run(path, chunk, 1);
   const SentChunk& sent = state.sent.at(chunk);
   path.in_flight.erase(state.sent, chunk);
   path.lost_end = std::max(path.lost_end, sent.frame + 1);

@@ -30,13 +30,21 @@ class AckCursor {
   AckCursor(std::uint64_t largest, Bytes ranges)
       : largest_(largest), ranges_(ranges), left_(ranges.size() / sizeof(chunk::AckRange)) {}
 
-  bool covers(std::uint64_t number) {
+  // What it says of a frame, and of how many in a row from that one.
+  struct Verdict {
+    bool covered;
+    std::uint64_t frames;
+  };
+
+  Verdict judge(std::uint64_t number) {
     const std::uint64_t below = largest_ - number;
     for (; left_ != 0; --left_) {
       const auto range = load<chunk::AckRange>(&ranges_[(left_ - 1) * sizeof(chunk::AckRange)]);
-      if (below >= range.below) return below - range.below < range.count;
+      if (below < range.below) continue;
+      const std::uint64_t frames = below - range.below + 1;
+      return frames <= range.count ? Verdict{true, frames} : Verdict{false, frames - range.count};
     }
-    return false;
+    return {false, below + 1};
   }
 
  private:
@@ -85,15 +93,20 @@ CongestionWindow::Feedback Recovery::settle(Path& path, const chunk::Ack& ack, B
   std::uint8_t oldest_flow = 0;
   for (std::uint32_t next = path.in_flight.front(); next != no_index;) {
     const std::uint32_t at = next;
-    const SentChunk sent = state_.sent.at(at);
-    if (sent.frame > ack.largest) break;
+    if (state_.sent.at(at).frame > ack.largest) break;
+    const AckCursor::Verdict verdict = cursor.judge(state_.sent.at(at).frame);
+    if (state_.sent.at(at).more != 0) state_.split_run(path, at, verdict.frames);
+    SentChunk sent = state_.sent.at(at);
     next = sent.in_queue.next;
-    if (!cursor.covers(sent.frame)) continue;
+    if (!verdict.covered) continue;
     if (sent.frame_bytes != 0) {
-      if (feedback.frames++ == 0) oldest_flow = sent.flow;
-      feedback.bytes += sent.frame_bytes;
+      const std::uint32_t frames = sent.more + 1U;
+      if (feedback.frames == 0) oldest_flow = sent.flow;
+      feedback.frames += frames;
+      feedback.bytes += frames * sent.frame_bytes;
+      sent.content.size = static_cast<std::uint16_t>(frames * sent.content.size);
       path.frame_limit.acknowledged(sent.frame_bytes);
-      if (sent.frame == ack.largest) {
+      if (sent.frame + sent.more == ack.largest) {
         Instant& last_answered = state_.connections.at(path.connection).last_answered;
         last_answered = std::max(last_answered, sent.time);
         const Duration measured = now - sent.time;

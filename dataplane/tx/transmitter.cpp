@@ -15,7 +15,7 @@ constexpr int loans_per_burst = 3;
 constexpr std::size_t prompt_frames = 4;
 
 // Fewer bytes of records than this are no run.
-constexpr std::uint64_t least_run = 12 << 10;
+constexpr std::uint64_t least_run = 6 << 10;
 
 bool has_run(const State& state, const Path& path) {
   const Connection& connection = state.connections.at(path.connection);

@@ -41,6 +41,9 @@ struct SentChunk {
   std::uint8_t flow = 0;
   bool repeated = false;          // by a probe, so losing it needs no further repeat
   std::uint16_t frame_bytes = 0;  // on one chunk of each frame
+  // Only in flight: so many frames follow, each as large, with nothing but the next bytes. They hold under
+  // 64 KiB in all.
+  std::uint8_t more = 0;
   ListLinks in_queue;
 };
 

@@ -78,6 +78,18 @@ void State::wake(const Connection& connection) {
   }
 }
 
+void State::split_run(Path& path, std::uint32_t chunk, std::uint64_t frames) {
+  SentChunk& first = sent.at(chunk);
+  if (frames > first.more) return;
+  const auto rest = sent.emplace(first);
+  rest.value.content.offset += frames * first.content.size;
+  rest.value.frame += frames;
+  rest.value.repeated = false;
+  rest.value.more = static_cast<std::uint8_t>(first.more - frames);
+  first.more = static_cast<std::uint8_t>(frames - 1);
+  path.in_flight.insert_after(sent, chunk, index_of(rest.id));
+}
+
 void State::set_health(Path& path, Path::Health health) {
   Counter& down = rails[path.rail].counters.paths_down;
   if (path.health == Path::Health::down) down.subtract();

@@ -66,6 +66,9 @@ struct State {
   void wake(const Connection& connection);
   void set_health(Path& path, Path::Health health);
 
+  // Leaves a chunk in flight with at most so many frames, and the rest of its run to a new one behind it.
+  void split_run(Path& path, std::uint32_t chunk, std::uint64_t frames);
+
   void end_loan(const Path& path, const Content& loan, bool arrived) {
     rails[path.rail].driver->lender()->give_back(hw::LoanId{static_cast<std::uint32_t>(loan.owner)}, arrived);
   }

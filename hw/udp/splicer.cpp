@@ -12,7 +12,7 @@ namespace sluice::hw::udp {
 namespace {
 
 // Below this, two more system calls cost more than the copy.
-constexpr std::size_t worth_splicing = 12 << 10;
+constexpr std::size_t worth_splicing = 6 << 10;
 
 }  // namespace
 

@@ -7,6 +7,7 @@
 #include "ipc/allocations.hpp"
 #include "node/embedded/coalescer.hpp"
 #include "node/embedded/lookup_port.hpp"
+#include "node/embedded/poll_pace.hpp"
 
 namespace sluice::node {
 namespace {
@@ -16,6 +17,10 @@ std::vector<hw::Driver*> drivers_of(const hw::Rails& rails) {
   drivers.reserve(rails.size());
   for (const auto& rail : rails) drivers.push_back(rail.get());
   return drivers;
+}
+
+bool polls_by_system_call(const hw::Rails& rails) {
+  return std::ranges::all_of(rails, [](const auto& rail) { return rail->info().driver == "udp"; });
 }
 
 class EmbeddedRoute final : public HomeRoute {
@@ -56,6 +61,7 @@ class EmbeddedRoute final : public HomeRoute {
 
   void commit(ChannelId channel, std::size_t size) override {
     engine_.commit(channel, size);
+    pace_.stir();
     if (polling_ || !coalescer_.add(channel, size)) return;
     engine_.flush(clock_());
     coalescer_.sent();
@@ -63,6 +69,7 @@ class EmbeddedRoute final : public HomeRoute {
 
   void commit_more(ChannelId channel, std::size_t size) override {
     engine_.commit(channel, size);
+    pace_.stir();
     if (!polling_) coalescer_.hold(size);
   }
 
@@ -71,6 +78,7 @@ class EmbeddedRoute final : public HomeRoute {
   }
   PushId push(ChannelId channel, SinkId sink, std::uint64_t offset, ConstBuffer bytes,
               Cookie cookie) override {
+    pace_.stir();
     return engine_.push(channel, sink, offset, {bytes.data(), bytes.size()}, cookie);
   }
   void close_sink(SinkId sink) override { engine_.close_sink(sink); }
@@ -78,6 +86,7 @@ class EmbeddedRoute final : public HomeRoute {
 
   std::size_t poll() override {
     const Instant now = clock_();
+    if (paced_ && !pace_.due(now)) return 0;
     // Before the engine looks for frames, which may cost a system call.
     if (coalescer_.holding()) engine_.flush(now);
     coalescer_.polled(now);
@@ -87,6 +96,7 @@ class EmbeddedRoute final : public HomeRoute {
       work += negotiate(now);
     }
     polling_ = false;
+    if (work != 0) pace_.stir();
     return work;
   }
 
@@ -102,6 +112,7 @@ class EmbeddedRoute final : public HomeRoute {
   }
 
   Instant prepare_sleep(std::vector<int>& descriptors) override {
+    pace_.stir();
     if (lookup_port_ && lookup_port_->descriptor() >= 0) descriptors.push_back(lookup_port_->descriptor());
     return std::min({engine_.prepare_sleep(clock_(), descriptors), handshaker_.next_deadline(),
                      key_watch_.next_deadline()});
@@ -169,6 +180,8 @@ class EmbeddedRoute final : public HomeRoute {
 
   bool polling_ = false;  // the engine sends at the end of its pass, and must not in the middle
   Coalescer coalescer_{clock_};
+  bool paced_ = polls_by_system_call(rails_);
+  PollPace pace_;
 };
 
 }  // namespace
