@@ -24,7 +24,10 @@ add_link_options(-fno-lto)
 # sluice_unite(TARGET): compile its files as one, for those that each instantiate the same large templates.
 # The names in their anonymous namespaces must then differ.
 function(sluice_unite target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${SLUICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  # A compiler cache does better without.
+  if(SLUICE_UNITY AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
 endfunction()
 
 # sluice_test(NAME SOURCES ... USES ... [LABEL quick|system]): the GoogleTest program NAME_test.

@@ -189,9 +189,11 @@ TEST(Doctor, JudgesTheKernelsSettingsByTheRailsInUse) {
   EXPECT_EQ(examine(check_hugepages, pci, {{"sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages", "64"}})
                 .level,
             Level::ok);
-  const Finding gigantic = examine(check_hugepages, kernel,
-                                   {{"sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages", "4"},
-                                    {"sys/kernel/mm/hugepages/hugepages-1048576kB/free_hugepages", "3"}});
+  const std::map<std::string, std::string> only_large{
+      {"sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages", "4"},
+      {"sys/kernel/mm/hugepages/hugepages-1048576kB/free_hugepages", "3"}};
+  EXPECT_EQ(examine(check_hugepages, pci, only_large).level, Level::ok);
+  const Finding gigantic = examine(check_hugepages, {.rails{"udp:eth1"}}, only_large);
   EXPECT_THAT(gigantic.text, HasSubstr("3 of 4 of 1 GiB"));
   EXPECT_THAT(gigantic.fix, HasSubstr("echo 128 >/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages"));
   EXPECT_EQ(examine(check_iommu, pci, {}).level, Level::problem);

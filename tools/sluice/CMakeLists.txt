@@ -14,6 +14,7 @@ target_link_libraries(sluice_commands PUBLIC
   sluice_perf sluice_config sluice_daemon_route sluice_dataplane sluice_hw sluice_topology nlohmann_json::nlohmann_json)
 target_compile_definitions(sluice_commands PUBLIC SLUICE_VERSION="${PROJECT_VERSION}")
 sluice_compile_as(sluice_commands plain)
+sluice_unite(sluice_commands)
 
 # The library has the target name `sluice`.
 add_executable(sluice_cli main.cpp)

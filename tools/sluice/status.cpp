@@ -9,11 +9,11 @@
 namespace sluice::tools {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 constexpr int value_column = 26;
 
-std::string to_text(const Json& value) {
+std::string to_text(const OrderedJson& value) {
   if (value.is_null()) return "none";
   if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
   if (value.is_number_float()) return fmt::format("{:.7g}", value.get<double>());
@@ -22,7 +22,7 @@ std::string to_text(const Json& value) {
 }
 
 // No field is known by name, so a newer daemon's additions show too.
-void print_section(const std::string& heading, const Json& object) {
+void print_section(const std::string& heading, const OrderedJson& object) {
   fmt::print("{}\n", heading);
   for (const auto& field : object.items()) {
     if (field.value().is_array()) continue;
@@ -33,7 +33,7 @@ void print_section(const std::string& heading, const Json& object) {
 }  // namespace
 
 void print_status(const StatusSettings& settings) {
-  const Json status = Json::parse(status_across_upgrades(daemon_socket(settings.socket)));
+  const OrderedJson status = OrderedJson::parse(status_across_upgrades(daemon_socket(settings.socket)));
   if (settings.json) {
     fmt::print("{}\n", status.dump());
     return;
@@ -43,7 +43,7 @@ void print_status(const StatusSettings& settings) {
     if (!list.value().is_array()) continue;
     if (list.value().empty()) fmt::print("{}: none\n", list.key());
     std::size_t number = 0;
-    for (const Json& item : list.value()) {
+    for (const OrderedJson& item : list.value()) {
       print_section(fmt::format("{}: {} of {}", list.key(), ++number, list.value().size()), item);
     }
   }

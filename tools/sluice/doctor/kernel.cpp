@@ -62,10 +62,15 @@ void check_hugepages(const Setup& setup, Findings& findings) {
   const HugePages large = huge_pages(setup, 1 << 20);
   std::string text = fmt::format("{} of {} pages of 2 MiB are free", small.free, small.total);
   if (large.total != 0) text += fmt::format(", and {} of {} of 1 GiB", large.free, large.total);
-  if (small.free >= wanted / 4) return findings.push_back({Level::ok, "hugepages", text});
-  const bool fatal = uses_pci(setup) && small.total == 0;
-  text +=
-      fatal ? "; a PCI port needs those of 2 MiB" : "; without those of 2 MiB, new rails use ordinary pages";
+  // Only DPDK takes the large ones.
+  const auto is_dpdk = [](const std::string& rail) { return rail.starts_with("dpdk:"); };
+  const bool all_dpdk = !setup.rails.empty() && std::ranges::all_of(setup.rails, is_dpdk);
+  if (small.free >= wanted / 4 || (all_dpdk && large.free != 0))
+    return findings.push_back({Level::ok, "hugepages", text});
+  const bool fatal = uses_pci(setup) && small.total + large.total == 0;
+  text += fatal             ? ", and a PCI port needs them"
+          : large.free != 0 ? ", which only DPDK takes, so other rails use ordinary pages"
+                            : ", so new rails use ordinary pages";
   // vm.nr_hugepages counts pages of the default size, which may be 1 GiB.
   findings.push_back({fatal ? Level::problem : Level::warning, "hugepages", text,
                       fmt::format("echo {0} >/{1}/nr_hugepages, and boot with hugepagesz=2M hugepages={0}",
