@@ -31,9 +31,14 @@ inline sluice_error to_c(Errc error) { return error == Errc::ok ? SLUICE_OK : re
 
 // The arguments of a C function that must not be null.
 struct Needed {
+  struct Pointer {
+    Pointer(const auto* pointer) : null(pointer == nullptr) {}  // NOLINT(*-explicit-*)
+    bool null;
+  };
+
   Needed() = default;
-  Needed(std::initializer_list<const void*> pointers, const char* caller = __builtin_FUNCTION())
-      : present(std::ranges::count(pointers, nullptr) == 0), function(caller) {}
+  Needed(std::initializer_list<Pointer> pointers, const char* caller = __builtin_FUNCTION())
+      : present(std::ranges::none_of(pointers, &Pointer::null)), function(caller) {}
 
   bool present = true;
   const char* function = "";

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "dataplane/engine.hpp"
@@ -83,15 +84,17 @@ Json describe(const dataplane::PathReport& path, hw::Core core, const Readings& 
 
 std::string StatusPage::to_json(std::span<const ClientStatus> clients,
                                 std::span<const std::vector<dataplane::PathReport>> paths) const {
-  Json object = with({{"version", SLUICE_VERSION},
-                      {"pid", getpid()},
-                      {"uptime_s", seconds_since(started)},
-                      {"socket", settings.socket},
-                      {"metrics", settings.metrics ? Json(to_string(*settings.metrics)) : Json()},
-                      {"key_file", settings.key_file.empty() ? Json() : Json(settings.key_file)},
-                      {"polling_cores", fmt::to_string(fmt::join(polling_cores, ","))},
-                      {"spinning", !settings.cores.empty()}},
-                     readings.of_daemon());
+  Json object = with(
+      {{"version", SLUICE_VERSION},
+       {"pid", getpid()},
+       {"uptime_s", seconds_since(started)},
+       {"socket", settings.socket},
+       {"metrics", settings.metrics ? Json(to_string(*settings.metrics)) : Json()},
+       {"key_file",
+        settings.key_file.empty() ? Json() : Json(std::filesystem::absolute(settings.key_file).string())},
+       {"polling_cores", fmt::to_string(fmt::join(polling_cores, ","))},
+       {"spinning", !settings.cores.empty()}},
+      readings.of_daemon());
   ReadingList engines;
   for (std::size_t core = 0; core < readings.cores.size(); ++core) add_to(engines, readings.of_core(core));
   std::erase_if(engines,

@@ -31,6 +31,10 @@ Finding check_contents(const std::string& path, bool daemon_encrypts) {
             fmt::format("this user may not read {}, which the daemon's clients need not", path),
             "run this as root to check it"};
   }
+  if (daemon_encrypts && !std::filesystem::is_regular_file(path)) {
+    return {Level::warning, "key", fmt::format("the daemon took its key from {}, which is no file now", path),
+            "put the key in a file, so that it can be rotated and the daemon upgraded"};
+  }
   try {
     return {Level::ok, "key",
             fmt::format("{} has {}", path, dataplane::summary(dataplane::KeyWatch(path).keys()))};
