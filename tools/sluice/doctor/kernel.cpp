@@ -14,7 +14,7 @@ namespace {
 
 // T{} where there is no such file.
 template <class T = std::uint64_t>
-T read(const Setup& setup, const std::string& path) {
+T read_value(const Setup& setup, const std::string& path) {
   T value{};
   std::ifstream(setup.root / path) >> value;
   return value;
@@ -28,7 +28,7 @@ struct HugePages {
 
 HugePages huge_pages(const Setup& setup, unsigned kibibytes) {
   const std::string folder = fmt::format("sys/kernel/mm/hugepages/hugepages-{}kB", kibibytes);
-  return {folder, read(setup, folder + "/nr_hugepages"), read(setup, folder + "/free_hugepages")};
+  return {folder, read_value(setup, folder + "/nr_hugepages"), read_value(setup, folder + "/free_hugepages")};
 }
 
 // A PCI address, as in dpdk:0000:3b:00.0, has a colon before any argument.
@@ -80,7 +80,7 @@ void check_hugepages(const Setup& setup, Findings& findings) {
 void check_iommu(const Setup& setup, Findings& findings) {
   std::error_code unreadable;
   const char* fix = "turn on VT-d or AMD-Vi in the firmware, and boot with intel_iommu=on iommu=pt";
-  if (read<std::string>(setup, "sys/module/vfio/parameters/enable_unsafe_noiommu_mode") == "Y") {
+  if (read_value<std::string>(setup, "sys/module/vfio/parameters/enable_unsafe_noiommu_mode") == "Y") {
     findings.push_back(
         {Level::warning, "iommu", "vfio may run without one, so a NIC can write to any memory", fix});
   } else if (!is_empty(setup.root / "sys/class/iommu", unreadable) && !unreadable) {
@@ -94,7 +94,7 @@ void check_iommu(const Setup& setup, Findings& findings) {
 void check_limits(const Setup& setup, Findings& findings) {
   check_limit(RLIMIT_MEMLOCK, 64 << 10, "KiB of locked memory, for RDMA and DPDK", "memlock", findings);
   check_limit(RLIMIT_NOFILE, 4096, "open files, for the ranks of one host", "nofile", findings);
-  if (const auto scope = read(setup, "proc/sys/kernel/yama/ptrace_scope"); scope != 0) {
+  if (const auto scope = read_value(setup, "proc/sys/kernel/yama/ptrace_scope"); scope != 0) {
     findings.push_back(
         {Level::warning, "limits",
          fmt::format("ptrace_scope is {}, so large messages within this host take two copies", scope),
@@ -103,8 +103,8 @@ void check_limits(const Setup& setup, Findings& findings) {
 }
 
 void check_socket_buffers(const Setup& setup, Findings& findings) {
-  const auto least =
-      std::min(read(setup, "proc/sys/net/core/rmem_max"), read(setup, "proc/sys/net/core/wmem_max"));
+  const auto least = std::min(read_value(setup, "proc/sys/net/core/rmem_max"),
+                              read_value(setup, "proc/sys/net/core/wmem_max"));
   if (least == 0) {
     findings.push_back({Level::note, "buffers", "this namespace hides their limits", "run this on the host"});
   } else if (least >= hw::socket_buffer_bytes) {
@@ -122,7 +122,7 @@ void check_cores(const Setup& setup, Findings& findings) {
   if (setup.reserved_cores.empty()) {
     return findings.push_back({Level::ok, "cores", "no core is set to spin, so none needs reserving"});
   }
-  const auto list = read<std::string>(setup, "sys/devices/system/cpu/isolated");
+  const auto list = read_value<std::string>(setup, "sys/devices/system/cpu/isolated");
   const std::vector<hw::Core> isolated = list.empty() ? std::vector<hw::Core>{} : hw::parse_core_list(list);
   cpu_set_t allowed{};
   sched_getaffinity(0, sizeof allowed, &allowed);
