@@ -30,16 +30,22 @@ void take_descriptors(msghdr& header, Received& received) {
   }
 }
 
+ssize_t receive_now(int socket, msghdr& header, int flags) {
+  const ssize_t size = recvmsg(socket, &header, flags | MSG_DONTWAIT);
+  // A peer that closed with messages unread causes this error once, ahead of what it had sent.
+  return size < 0 && errno == ECONNRESET ? recvmsg(socket, &header, flags | MSG_DONTWAIT) : size;
+}
+
 struct Glance {
   ssize_t size = 0;  // as from recv, of one byte at most
   bool descriptors = false;
 };
 
-Glance glance(int socket) {
+Glance glance(int socket, int flags = MSG_PEEK) {
   std::byte first{};
   iovec piece{&first, sizeof first};
   msghdr header{.msg_iov = &piece, .msg_iovlen = 1};
-  const ssize_t size = recvmsg(socket, &header, MSG_PEEK | MSG_DONTWAIT);
+  const ssize_t size = receive_now(socket, header, flags);
   return {size, (header.msg_flags & MSG_CTRUNC) != 0};
 }
 
@@ -122,10 +128,7 @@ Received UnixSocket::receive(MutableBytes buffer, int flags) const {
   DescriptorSpace space;
   msghdr header{
       .msg_iov = &piece, .msg_iovlen = 1, .msg_control = &space, .msg_controllen = sizeof space.bytes};
-  flags |= MSG_DONTWAIT | MSG_CMSG_CLOEXEC;
-  ssize_t size = recvmsg(fd_.get(), &header, flags);
-  // A peer that closed with messages unread causes this error once, ahead of what it had sent.
-  if (size < 0 && errno == ECONNRESET) size = recvmsg(fd_.get(), &header, flags);
+  const ssize_t size = receive_now(fd_.get(), header, flags | MSG_CMSG_CLOEXEC);
   if (size < 0) return {.result = errno == EAGAIN ? Io::again : Io::failed};
 
   Received received{.result = size == 0 ? Io::closed : Io::done, .size = static_cast<std::size_t>(size)};
@@ -134,11 +137,7 @@ Received UnixSocket::receive(MutableBytes buffer, int flags) const {
   return received;
 }
 
-void UnixSocket::skip() const {
-  std::byte first{};
-  const auto drop = [&] { return recv(fd_.get(), &first, sizeof first, MSG_DONTWAIT); };
-  if (drop() < 0 && errno == ECONNRESET) drop();
-}
+void UnixSocket::skip() const { glance(fd_.get(), 0); }
 
 bool UnixSocket::descriptors_are_next() const { return glance(fd_.get()).descriptors; }
 

@@ -13,7 +13,7 @@ constexpr Duration patience_sharing = 200us;
 
 constexpr Duration drain_time = 1s;
 constexpr Duration retry_interval = 1ms;
-constexpr Duration shrink_delay = 250ms;
+constexpr Duration shrink_delay = 1s;
 constexpr std::size_t orders_per_pass = 64;
 
 }  // namespace
@@ -61,8 +61,8 @@ std::size_t Poller::catch_up() {
 void Poller::shrink(Instant now) {
   const std::uint64_t channels = engine_.counters().channels.get();
   const bool fewer = channels < std::exchange(channels_, channels);
-  if (roster_.take_departures() || fewer) shrink_at_ = now + shrink_delay;
-  if (now < shrink_at_ || engine_.counters().blocks_in_use.get() != 0) return;
+  if (roster_.take_departures() || fewer) shrink_at_ = std::min(shrink_at_, now + shrink_delay);
+  if (now < shrink_at_) return;
   shrink_at_ = never;
   engine_.drop_spares();
   malloc_trim(0);
@@ -139,7 +139,7 @@ void Poller::sleep() {
   if (!reports_.flushed() || !engine_.questions().empty() || phase_ == Phase::draining) {
     until = std::min(until, now + retry_interval);
   }
-  if (shrink_at_ > now) until = std::min(until, shrink_at_);
+  until = std::min(until, shrink_at_);
   if (until <= now) return;
   if (station_ != nullptr) {
     if (!station_->prepare_sleep()) return;

@@ -84,8 +84,10 @@ std::size_t Transmitter::serve_prompt(Rail& rail, Instant now) {
 std::size_t Transmitter::serve_backlog(Rail& rail, Instant now) {
   if (rail.backlog.empty()) return 0;
   const std::span<Fragment> burst = reserve(rail, now);
-  std::size_t used = 0;
+  if (burst.empty()) return 0;
+  std::size_t used = serve(rail.backlog.pop_front(state_.paths), burst, now);
   while (used < burst.size() && !rail.backlog.empty()) {
+    const turns::RailTurn turn(state_, rail, 1);  // the first path's is the caller's
     used += serve(rail.backlog.pop_front(state_.paths), burst.subspan(used), now);
   }
   hand_over(rail, burst.first(used));

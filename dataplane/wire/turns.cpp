@@ -11,9 +11,6 @@ Activity& activity_of(const State& state, std::uint32_t push) {
   return state.activities.at(state.channels.at(state.pushes.at(push).channel).activity);
 }
 
-// How many paths are compared for a turn.
-constexpr int paths_searched = 32;
-
 constexpr std::uint64_t long_queue = 8 << 20;
 
 // Counts no more pushes than are `left`.
@@ -29,7 +26,8 @@ std::uint64_t bulk_waiting(const State& state, const Share& share, int& left) {
 std::uint64_t price_for(const State& state, const Share& share) {
   int left = 32;
   const std::uint64_t bytes = bulk_waiting(state, share, left);
-  return bytes > long_queue ? ServiceClock::price_from_long_queue : ServiceClock::price;
+  return bytes > (left == 0 ? long_queue / 2 : long_queue) ? ServiceClock::price_from_long_queue
+                                                           : ServiceClock::price;
 }
 
 // Null if the path has nothing new to send, or its rail is one of those past the first few, where paths take
@@ -53,10 +51,10 @@ void end_quantum(State& state, Connection& connection, Share& share) {
 
 }  // namespace
 
-void RailTurn::choose(State& state) {
+void RailTurn::choose(State& state, int searched) {
   std::uint32_t best = no_index;
   std::uint32_t index = rail_.backlog.front();
-  for (int left = paths_searched; left != 0 && index != no_index; --left) {
+  for (int left = searched; left != 0 && index != no_index; --left) {
     const Path& path = state.paths.at(index);
     ServiceClock::Reading* const served = served_for(state, path);
     if (served == nullptr || best == no_index ||

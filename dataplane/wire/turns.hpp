@@ -12,8 +12,9 @@ namespace sluice::dataplane::turns {
 // port is then charged for what the path has sent.
 class RailTurn {
  public:
-  RailTurn(State& state, Rail& rail) : rail_(rail) {
-    if (state.ports.size() > 1) choose(state);
+  // It compares no more paths than are `searched`.
+  RailTurn(State& state, Rail& rail, int searched = 512) : rail_(rail) {
+    if (state.ports.size() > 1) choose(state, searched);
   }
   RailTurn(const RailTurn&) = delete;
   RailTurn& operator=(const RailTurn&) = delete;
@@ -22,7 +23,7 @@ class RailTurn {
   }
 
  private:
-  void choose(State& state);
+  void choose(State& state, int searched);
 
   Rail& rail_;
   ServiceClock::Reading* served_ = nullptr;

@@ -121,7 +121,7 @@ TEST_F(Faulty, DescriptorWhoseCloseBlocksHoldsUpNobodyWhereverItIsSent) {
   setsockopt(listener.get(), SOL_SOCKET, SO_RCVBUF, &little, sizeof little);
   const sockaddr_in loopback{.sin_family = AF_INET, .sin_addr{htonl(INADDR_LOOPBACK)}};
   ASSERT_EQ(bind(listener.get(), reinterpret_cast<const sockaddr*>(&loopback), sizeof loopback), 0);
-  ASSERT_EQ(listen(listener.get(), 16), 0);
+  ASSERT_EQ(listen(listener.get(), 128), 0);
   const auto call = [&] { return ipc::UnixSocket::connect(ipc::SocketName::path(daemon.socket())); };
   const auto pass = [&](const ipc::UnixSocket& to, Bytes message) {
     EXPECT_EQ(to.send(message, std::array{lingering_socket(listener).get()}), ipc::Io::done);
@@ -146,7 +146,17 @@ TEST_F(Faulty, DescriptorWhoseCloseBlocksHoldsUpNobodyWhereverItIsSent) {
     pass(callers[1], request.first(1));
     ASSERT_EQ(callers[2].send(request.first(1)), ipc::Io::done);
     pass(callers[2], request);
+    // More than one user may have waiting, so the last are put on hold.
+    const ipc::UnixSocket insistent = call();
+    constexpr int requests = 100;
+    for (int count = 0; count < requests; ++count) pass(insistent, request);
     daemon.process().signal(SIGCONT);
+    std::array<std::byte, 1024> reply{};
+    int replies = 0;
+    EXPECT_TRUE(eventually([&] {
+      while (insistent.receive(reply).result == ipc::Io::done) ++replies;
+      return replies == requests;
+    }));
     EXPECT_TRUE(eventually([&] { return !doorbell.clear_doorbell(); }));
     expect_service(daemon);
   }
