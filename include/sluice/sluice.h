@@ -3,7 +3,7 @@
  *
  * A null `options`, or one that is all zero, asks for the defaults. A function that returns sluice_error
  * leaves its outputs alone unless that is SLUICE_OK. It returns SLUICE_INVALID_ARGUMENT, and does nothing,
- * for a null handle or output, and for null data that has a length.
+ * for a null handle or output, unless that is optional, and for null data that has a length.
  */
 #ifndef SLUICE_SLUICE_H
 #define SLUICE_SLUICE_H

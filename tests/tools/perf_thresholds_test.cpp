@@ -157,6 +157,20 @@ TEST(PerfLine, OneSlowHostIsNamedThoughTheOthersFillTheLink) {
             "b: 20.0% of its 25 Gbit/s part of the line rate is below --min-rate\n");
 }
 
+TEST(PerfLine, ARailWithNoLinkOrNoPartnerFailsThoughTheOtherIsFull) {
+  const ClientSettings settings{.test = "bandwidth", .min_rate = "90%"};
+  const Rail live{8000, 1, 24};
+  const Rails both{live, live};
+  for (const auto& [ours, theirs, shortfalls] : {std::tuple{Rails{live}, both, 0U},
+                                                 {both, Rails{live}, 1U},
+                                                 {Rails{live, Rail{0, 2, 24}}, both, 1U}}) {
+    const Line line(ours, theirs, tools::engine_meter);
+    Result result{.host = "b", .size = 1'000'000'000, .seconds = 1, .messages = 1, .line_rate = line.rate()};
+    Thresholds(settings).judge(result, line, 1);
+    EXPECT_EQ(result.shortfalls.size(), shortfalls);
+  }
+}
+
 TEST(PerfLine, APortThatCameUpSlowFailsUnlessThatIsMeant) {
   EXPECT_THAT(judge_at_once({{100, 88}, {10, 10}}),
               testing::MatchesRegex("b: its port runs at 10 Gbit/s and this host's at 100;[^\n]*\n"));

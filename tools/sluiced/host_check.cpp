@@ -21,6 +21,8 @@ void check_listed(const hw::RailSpec& rail, const std::vector<hw::Device>& devic
     // A PCI address may leave out its domain.
     if (!absl::EndsWithIgnoreCase(device.rail.substr(0, device.rail.find('@')), ':' + name)) continue;
     // What stands in another user's way need not stand in root's, and arguments may choose another port.
+    // A busy port may be the running daemon's.
+    if (absl::StrContains(device.obstacle, "is busy")) return;
     if (device.obstacle.empty() || geteuid() != 0 || name != rail.device) return;
     throw Error(Errc::invalid_argument, device.obstacle);
   }

@@ -56,6 +56,8 @@ void check_key(const Setup& setup, Findings& findings) {
                                "make one with `sluice keygen` and name it in `key_file`, if it is not"});
   }
   findings.push_back(check_contents(path, !in_use.empty()));
+  if (!setup.key_file.empty() && setup.key_file != path)
+    findings.push_back(check_contents(setup.key_file, false));  // the next start takes that one
   if (setup.daemons_key_file && in_use.empty()) {
     findings.push_back({Level::problem, "key",
                         fmt::format("the daemon was started without {}, and sends in the clear", path),
@@ -63,8 +65,9 @@ void check_key(const Setup& setup, Findings& findings) {
   }
   // The daemon first reads it as root, so this would show only at the next rotation.
   struct stat file {};
-  const passwd* const user = getpwnam(setup.user.c_str());
-  if (user == nullptr || stat(path.c_str(), &file) != 0 || file.st_uid != 0 || may_read(*user, file)) return;
+  // Only one that root starts changes its user.
+  const passwd* const user = geteuid() == 0 ? getpwnam(setup.user.c_str()) : nullptr;
+  if (user == nullptr || stat(path.c_str(), &file) != 0 || may_read(*user, file)) return;
   findings.push_back(
       {Level::warning, "key",
        fmt::format("the daemon's user, {}, may not read it, and would miss a rotation", setup.user),

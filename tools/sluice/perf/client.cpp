@@ -34,6 +34,7 @@ class Client {
       for (const Plan& plan : plans_) {
         if (!measure(plan, first)) break;
       }
+      if (StopSignal::raised()) break;
     }
     if (troubles_.empty()) return;
     for (std::size_t at = 0; at + 1 < troubles_.size(); ++at)

@@ -25,7 +25,10 @@ class Line {
     const Partners partners = meter.pair(ours, far);
     for (std::size_t rail = 0; rail < most_rails; ++rail) {
       const double here = 1e6 * ours[rail].megabits_per_second;
-      if (!partners[rail] || here == 0) continue;
+      if (!partners[rail] || here == 0) {
+        partial_ = partial_ || ours[rail].ip != 0;
+        continue;
+      }
       const double there = 1e6 * far[*partners[rail]].megabits_per_second;
       links_[rail] = {here, there == 0 ? here : there};
     }
@@ -46,6 +49,9 @@ class Line {
     return sum;
   }
 
+  // Whether one of our rails has no speed, as without a cable, or no partner.
+  [[nodiscard]] bool partial() const { return partial_; }
+
   // A link whose ends differ, if there is one.
   [[nodiscard]] std::optional<Ends> uneven() const {
     for (const Ends& link : links_) {
@@ -56,6 +62,7 @@ class Line {
 
  private:
   std::array<Ends, most_rails> links_{};  // by our rail
+  bool partial_ = false;
 };
 
 }  // namespace sluice::perf

@@ -71,6 +71,10 @@ void Thresholds::judge_share(Result& result, const Line& line, double part, doub
     fall_short(result,
                "its port runs at {:g} Gbit/s and this host's at {:g}; give --line-rate if that is meant",
                link->there / 1e9, link->here / 1e9);
+  } else if (line.partial() && result.host && !line_rate_) {
+    fall_short(
+        result,
+        "one of this host's rails has no link, or no partner there; give --line-rate if that is meant");
   } else if (*share < least * part && part < 1) {
     fall_short(result, "{:.1f}% of its {:.4g} Gbit/s part of the line rate is below --min-rate",
                100 * *share / part, part * result.line_rate / 1e9);
