@@ -86,7 +86,7 @@ sluice_error sluice_expose(sluice_endpoint* endpoint, void* data, size_t size,
         endpoint->expose(buffer_of(data, size, given.cuda),
                          {static_cast<Rights>(static_cast<unsigned>(Rights::all) & ~unsigned{given.denied}),
                           given.has_key ? std::optional(Key{given.key}) : std::nullopt, given.base,
-                          given.tallied ? &made->tally : nullptr});
+                          given.tallied ? &made->tally : nullptr, given.remappable});
     *region = made.release();
   });
 }

@@ -45,7 +45,11 @@ Region Endpoint::expose(Buffer memory, const RegionOptions& options) {
       memory.on_device() ? static_cast<Rights>(raw(options.rights) & ~raw(Rights::atomic)) : options.rights;
   const Exposure region{memory.data(), memory.size(), options.base, rights, options.tally, memory.kind()};
   const Call call(*session_);
-  if (!call->expose(key, region, session_->home().backing({memory.data(), memory.size()}))) {
+  const Bytes bytes(memory.data(), memory.size());
+  std::optional<Backing> backing = session_->home().backing(bytes);
+  const bool to_pin = !backing && !options.remappable && !memory.on_device();  // allocations are already
+  if (!call->expose(key, region, std::move(backing),
+                    to_pin ? session_->home().keep_pinned(bytes) : nullptr)) {
     fail(Errc::key_in_use, "the key {} already names a region of this endpoint; close that first", raw(key));
   }
   return {*session_, key};

@@ -83,6 +83,9 @@ class HomeRoute : public Route {
   virtual Memory allocate(std::size_t size) = 0;
   // Nothing unless all of `bytes` is in one allocation.
   [[nodiscard]] virtual std::optional<Backing> backing(Bytes /*bytes*/) const { return std::nullopt; }
+  // The caller keeps the same pages under `bytes` while it holds the result, so a device may register them
+  // once. Null if none would.
+  [[nodiscard]] virtual std::shared_ptr<void> keep_pinned(Bytes /*bytes*/) { return nullptr; }
 
   // Not ok once the engine has gone for good. Asked after each `tend` and its `poll`.
   [[nodiscard]] virtual Errc failure() const { return Errc::ok; }

@@ -10,7 +10,7 @@ sluice_library(dataplane
           wire/state.cpp wire/turns.cpp
           rx/delivery.cpp rx/receiver.cpp
           tx/composer.cpp tx/composer_runs.cpp tx/failover.cpp tx/recovery.cpp tx/striping.cpp tx/transmitter.cpp
-          rdma/mover.cpp rdma/sources.cpp rdma/targets.cpp
+          rdma/devices.cpp rdma/mover.cpp rdma/pins.cpp rdma/sources.cpp rdma/targets.cpp
           setup/connector.cpp setup/gate.cpp setup/name_service.cpp setup/pairing.cpp setup/snapshot.cpp
   USES sluice_core absl::btree absl::flat_hash_map absl::flat_hash_set absl::node_hash_map PkgConfig::isal
        ${SLUICE_IPSEC_MB})

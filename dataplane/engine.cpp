@@ -99,7 +99,7 @@ Instant Engine::prepare_sleep(Instant now, std::vector<int>& descriptors) {
   if (sent || !parts_->loopback.empty() || !state.resumed.empty() || !state.questions.empty()) return now;
   state.lag.may_sleep();
   Instant wake = state.timers.next();
-  if (parts_->rdma) wake = std::min(wake, parts_->rdma->next_deadline());
+  if (parts_->rdma) wake = std::min(wake, parts_->rdma->prepare_sleep(descriptors));
   if (!state.rails.back().idle()) wake = std::min(wake, now + blind_poll_interval);
   for (const Rail& rail : parts_->devices()) {
     const int descriptor = rail.driver->wait_descriptor();
@@ -253,6 +253,10 @@ PushId Engine::push(ChannelId channel, SinkId sink, std::uint64_t offset, Bytes 
 
 void Engine::cancel_push(PushId push) {
   if (parts_->state.pushes.find(push) != nullptr) parts_->state.remove_push(index_of(push));
+}
+
+std::shared_ptr<void> Engine::keep_pinned(Bytes bytes) {
+  return parts_->rdma ? parts_->rdma->keep_pinned(bytes) : nullptr;
 }
 
 bool Engine::drained() const {

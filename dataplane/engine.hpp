@@ -91,6 +91,10 @@ class Engine {
   PushId push(ChannelId channel, SinkId sink, std::uint64_t offset, Bytes bytes, Cookie cookie);
   void cancel_push(PushId push);
 
+  // The caller keeps the same pages under `bytes` while it holds the result, so RDMA registers them only
+  // once. Any thread may let go of it, also after the engine has gone. Null where it would be of no use.
+  [[nodiscard]] std::shared_ptr<void> keep_pinned(Bytes bytes);
+
   // No closed channel is still delivering; and why one could not, if that has happened.
   [[nodiscard]] bool drained() const;
   [[nodiscard]] Errc drain_error() const;

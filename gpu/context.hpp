@@ -11,7 +11,8 @@
 namespace sluice::gpu {
 
 // One lasts as long as the process, since nothing says when the application may destroy the real context, or
-// the driver shut down. Once it has, calls throw Error, as they do for any failure.
+// the driver shut down. After a primary context is reset, calls throw Error, as they do for any failure. CUDA
+// has no way to ask after one that cuCtxDestroy has ended, so that must wait for the endpoints that used it.
 class Context {
  public:
   // Each has a stream, so that they overlap, and a small copy never waits behind fragments.

@@ -8,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "core/time.hpp"
 
 namespace sluice::gpu {
 namespace {
@@ -17,9 +18,12 @@ constexpr std::size_t slabs_per_context = 8;
 // Enough for a peer with eight GPUs.
 constexpr std::size_t max_imports = 8 * slabs_per_context;
 
+constexpr Duration pause_when_full = std::chrono::milliseconds{100};
+
 struct Pool {
   std::vector<Fragment::Slot*> spare;
   std::size_t slabs_left = slabs_per_context;  // on a device
+  Instant allocate_at{};
 };
 
 }  // namespace
@@ -27,8 +31,8 @@ struct Pool {
 struct Fragment::Slot {
   Pool* pool;
   std::byte* data;
-  std::size_t pinned_bytes;
   Location location;
+  std::size_t counted_bytes = 0;
 };
 
 namespace {
@@ -39,10 +43,11 @@ struct Store {
     return store;
   }
 
-  Fragment::Slot* take(Pool& pool) {
+  Fragment::Slot* take(Pool& pool, std::size_t counted_bytes) {
     Fragment::Slot* const slot = pool.spare.back();
     pool.spare.pop_back();
-    pinned_in_use.fetch_add(slot->pinned_bytes, std::memory_order_relaxed);
+    slot->counted_bytes = counted_bytes;
+    pinned_in_use.fetch_add(counted_bytes, std::memory_order_relaxed);
     return slot;
   }
 
@@ -70,35 +75,39 @@ std::byte* pin_slab(Context& context) {
   return static_cast<std::byte*>(slab);
 }
 
-// Null if there is no memory, or no IPC.
-std::byte* export_slab(Context& context, cuda::IpcHandle& handle) {
+// Null if there is no IPC, which is for good, or no memory, which may pass.
+std::byte* export_slab(Context& context, Pool& pool, cuda::IpcHandle& handle) {
+  if (pool.slabs_left == 0 || Clock::now() < pool.allocate_at) return nullptr;
   cuda::Pointer slab = 0;
   try {
     const Context::Scope scope(context);
     require(driver().allocate(&slab, slab_bytes), "allocate device memory");
     const cuda::Result exported = driver().export_memory(&handle, slab);
+    pool.slabs_left = exported == cuda::Result::success ? pool.slabs_left - 1 : 0;
     if (exported != cuda::Result::success) driver().free(slab);
     require(exported, "export device memory");
     return address_of(slab);
   } catch (const Error& error) {
-    log::info("{}; what CUDA IPC cannot carry goes through the host", error.what());
+    log::at(pool.allocate_at == Instant{} ? log::Level::info : log::Level::debug,
+            "{}; what CUDA IPC cannot carry goes through the host", error.what());
+    pool.allocate_at = Clock::now() + pause_when_full;
     return nullptr;
   }
 }
 
 }  // namespace
 
-Fragment Fragment::pinned(Context& context, std::size_t size) {
+Fragment Fragment::pinned(Context& context, std::size_t size, bool counted) {
   Store& store = Store::of_process();
   const std::lock_guard lock(store.mutex);
   Pool& pool = store.pinned[{&context, size}];
   if (pool.spare.empty()) {
     std::byte* const slab = pin_slab(context);
     for (std::size_t offset = 0; offset < slab_bytes; offset += size) {
-      pool.spare.push_back(&store.slots.emplace_back(Slot{&pool, slab + offset, size, {}}));
+      pool.spare.push_back(&store.slots.emplace_back(Slot{&pool, slab + offset, {}}));
     }
   }
-  return Fragment(store.take(pool));
+  return Fragment(store.take(pool, counted ? size : 0));
 }
 
 Fragment Fragment::shareable(Context& context, std::size_t size) {
@@ -107,15 +116,14 @@ Fragment Fragment::shareable(Context& context, std::size_t size) {
   Pool& pool = store.shareable[{&context, size}];
   if (pool.spare.empty()) {
     cuda::IpcHandle handle;
-    std::byte* const slab = pool.slabs_left == 0 ? nullptr : export_slab(context, handle);
-    pool.slabs_left = slab == nullptr ? 0 : pool.slabs_left - 1;
+    std::byte* const slab = export_slab(context, pool, handle);
     if (slab == nullptr) return {};
     store.exported.emplace_back(handle, slab);
     for (std::size_t offset = 0; offset < slab_bytes; offset += size) {
-      pool.spare.push_back(&store.slots.emplace_back(Slot{&pool, slab + offset, 0, {handle, offset}}));
+      pool.spare.push_back(&store.slots.emplace_back(Slot{&pool, slab + offset, {handle, offset}}));
     }
   }
-  return Fragment(store.take(pool));
+  return Fragment(store.take(pool, 0));
 }
 
 bool Fragment::scarce() {
@@ -138,7 +146,7 @@ const Location& Fragment::location() const { return slot_->location; }
 void Fragment::Returner::operator()(Slot* slot) const noexcept {
   Store& store = Store::of_process();
   const std::lock_guard lock(store.mutex);
-  store.pinned_in_use.fetch_sub(slot->pinned_bytes, std::memory_order_relaxed);
+  store.pinned_in_use.fetch_sub(slot->counted_bytes, std::memory_order_relaxed);
   slot->pool->spare.push_back(slot);
 }
 

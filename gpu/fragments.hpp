@@ -20,9 +20,9 @@ struct Location {
 
 class Fragment {
  public:
-  // `size` divides slab_bytes. Throws Error.
-  static Fragment pinned(Context& context, std::size_t size);
-  // Empty when the context has given its share, or has no IPC.
+  // `size` divides slab_bytes. Only one that is `counted` makes them scarce. Throws Error.
+  static Fragment pinned(Context& context, std::size_t size, bool counted = true);
+  // Empty when the context has given its share, is full for now, or has no IPC.
   static Fragment shareable(Context& context, std::size_t size);
   // Whether so much is pinned and in use that each channel should make do with one fragment.
   static bool scarce();

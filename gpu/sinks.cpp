@@ -11,7 +11,7 @@ Sink Sinks::open(ChannelId channel, const Buffer& buffer, Cookie cookie) {
   Landing& landing = landings_[id];
   const bool usable = attempt([&] {
     landing.context = &Context::of(buffer);
-    landing.fragment = Fragment::pinned(*landing.context, passage_.fragment_bytes());
+    landing.fragment = Fragment::pinned(*landing.context, passage_.fragment_bytes(), !inflow.lends);
   });
   const Buffer room =
       usable ? Buffer(landing.fragment.data(), std::min(buffer.size(), passage_.fragment_bytes()))
@@ -81,6 +81,7 @@ void Sinks::watch(Id id) {
 void Sinks::start_copy(Id id, const std::byte* from, Landing::Stage stage) {
   Landing& landing = landings_[id];
   landing.stage = stage;
+  inflows_.at(landing.channel).lends = stage == Landing::Stage::borrowing;
   landing.copy.emplace(*landing.context, Context::Purpose::receiving, landing.target.data(), from,
                        landing.target.size());
   watch(id);

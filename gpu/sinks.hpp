@@ -54,6 +54,8 @@ class Sinks {
   struct Inflow {
     std::size_t held = 0;
     bool halted = false;  // while one is unusable, or its owner would go on to open a sink for each byte
+    bool lends =
+        false;  // the last sink was filled by a loan, so the next are unlikely to touch their fragments
     Imports imports;
   };
 

@@ -93,8 +93,9 @@ class Driver {
   // Null unless borrowing makes bulk cheaper.
   virtual Lender* lender() { return nullptr; }
 
-  // Null unless the device reads and writes a peer's memory itself.
-  virtual Rdma* rdma() { return nullptr; }
+  // Null unless the device reads and writes a peer's memory itself. Any thread may call it, and each engine
+  // gets its own, whether or not it has a queue.
+  [[nodiscard]] virtual std::shared_ptr<Rdma> open_rdma() const { return nullptr; }
 
   // The driver that really carries frames to a peer. A fabric falls back to udp for those that are not on it.
   [[nodiscard]] virtual std::string_view carrier(NetAddress /*peer*/) const { return info_.driver; }

@@ -46,6 +46,7 @@ Interface describe_link(int socket, const ifaddrs& entry) {
                  .up = (entry.ifa_flags & IFF_UP) != 0,
                  .carrier = (entry.ifa_flags & IFF_LOWER_UP) != 0,  // IFF_RUNNING follows a second late
                  .promiscuous = (entry.ifa_flags & IFF_PROMISC) != 0,
+                 .all_multicast = (entry.ifa_flags & IFF_ALLMULTI) != 0,
                  .loopback = (entry.ifa_flags & IFF_LOOPBACK) != 0};
   ifreq request{};
   if (ask(socket, link.name, SIOCGIFMTU, request)) link.mtu = request.ifr_mtu;

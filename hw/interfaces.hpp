@@ -25,6 +25,7 @@ struct Interface {
   bool up = false;
   bool carrier = false;
   bool promiscuous = false;
+  bool all_multicast = false;
   bool loopback = false;
   bool ethernet = false;
   bool bridge = false;

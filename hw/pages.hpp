@@ -28,9 +28,15 @@ class Pages {
   void populate() const;
   [[nodiscard]] bool huge() const { return huge_; }
 
+  // Leaves it mapped for good, because a device may still be using it.
+  void abandon() { bytes_ = {}; }
+
  private:
   MutableBytes bytes_;
   bool huge_ = false;
 };
+
+// Whether this process could have that much on hugepages now, of 2 MiB or of 1 GiB.
+bool has_hugepages_for(std::size_t size);
 
 }  // namespace sluice::hw

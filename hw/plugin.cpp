@@ -30,7 +30,7 @@ fs::path own_folder() {
 fs::path find_plugin(std::string_view driver) {
   const fs::path folder = own_folder();
   for (const char* const place : {".", "../lib", "../../lib"}) {
-    const fs::path candidate = folder / place / fmt::format("libsluice-{}.so", driver);
+    const fs::path candidate = folder / place / fmt::format("libsluice-{}-driver.so", driver);
     std::error_code unreadable;
     if (candidate.is_absolute() && fs::exists(candidate, unreadable)) return candidate.lexically_normal();
   }
@@ -65,7 +65,8 @@ const Plugin& load_plugin(std::string_view driver) {
   const fs::path path = find_plugin(driver);
   if (path.empty()) {
     fail(Errc::system_failure,
-         "libsluice-{0}.so is not installed near {1}; build Sluice where {0} is installed, or use a udp rail",
+         "libsluice-{0}-driver.so is not installed near {1}; build Sluice where {0} is installed, or use a "
+         "udp rail",
          driver, own_folder().string());
   }
   void* const library = load_keeping_signals(path);

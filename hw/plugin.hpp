@@ -10,10 +10,10 @@
 
 namespace sluice::hw {
 
-// All that libsluice-DRIVER.so exports, under the name `sluice_plugin`. Its functions throw Error.
+// All that libsluice-DRIVER-driver.so exports, under the name `sluice_plugin`. Its functions throw Error.
 struct Plugin {
   // Raise it whenever Driver, or anything else that crosses this boundary, changes.
-  static constexpr int current_version = 2;
+  static constexpr int current_version = 3;
 
   int version = current_version;
   void (*set_log_level)(log::Level level) = log::set_default_level;  // a plugin has its own copy of the log

@@ -1,4 +1,4 @@
-// The optional part of a driver: a device that reads and writes a peer's memory. The driver's thread owns it
+// The optional part of a driver: a device that reads and writes a peer's memory. One engine's thread owns it
 // all, and nothing here throws. dataplane/rdma has the protocol.
 #pragma once
 
@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "core/bytes.hpp"
 
@@ -34,7 +35,17 @@ struct RdmaLimits {
   bool prefers_writing = false;
 };
 
-// Memory that the device may touch for one pair, and for no other. Once it is destroyed, it is never touched.
+// Memory that stays registered for all of a device's pairs. Peers reach it only through a Registration.
+class Pin {
+ public:
+  Pin() = default;
+  Pin(const Pin&) = delete;
+  Pin& operator=(const Pin&) = delete;
+  virtual ~Pin() = default;
+};
+
+// Memory that the device may touch for one pair, and for no other. Before it is destroyed, it is revoked
+// or the pair is halted.
 class Registration {
  public:
   enum class Use { peer_reads, peer_writes, read_into, write_from };
@@ -45,6 +56,10 @@ class Registration {
   virtual ~Registration() = default;
 
   [[nodiscard]] virtual RemoteKey key() const = 0;
+
+  // Once its read or write is over. True if destroying it now voids its key and frees what it holds. If not,
+  // both happen by the `revoked` event that follows, or when the pair is halted.
+  [[nodiscard]] virtual bool revoke() { return true; }
 };
 
 // One end of a reliable connection, which does what it is given once and in order, or else breaks. Destroying
@@ -60,8 +75,10 @@ class RdmaPair {
   // The name may be any bytes. Both ends connect before either sends.
   [[nodiscard]] virtual bool connect(const PairName& peer) = 0;
 
-  // Null if the device refuses that memory.
-  virtual std::unique_ptr<Registration> enrol(Bytes memory, Registration::Use use) = 0;
+  // Once connected. Null if the device refuses that memory. It takes no system call `within` a pin that
+  // holds the memory; without one, the memory is registered for this use alone.
+  virtual std::unique_ptr<Registration> enrol(Bytes memory, Registration::Use use,
+                                              std::shared_ptr<Pin> within) = 0;
 
   // False means broken. A read or write moves a whole registration, and a note that follows a write arrives
   // after its bytes are in place.
@@ -76,7 +93,8 @@ class RdmaPair {
 struct RdmaEvent {
   enum class Kind : std::uint8_t {
     note,
-    read,  // the oldest read has placed its bytes
+    read,     // the oldest read has placed its bytes
+    revoked,  // the oldest Registration::revoke is done
     broken,
   };
 
@@ -86,18 +104,33 @@ struct RdmaEvent {
   std::array<std::byte, max_note_bytes> note;
 };
 
+// It outlives its pairs and pins.
 class Rdma {
  public:
+  Rdma() = default;
+  Rdma(const Rdma&) = delete;
+  Rdma& operator=(const Rdma&) = delete;
+  virtual ~Rdma() = default;
+
   [[nodiscard]] virtual const RdmaLimits& limits() const = 0;
 
-  // Null when the device has no more. Pairs go before the driver does.
+  // Null when the device has no more.
   virtual std::unique_ptr<RdmaPair> open_pair(std::uint64_t label) = 0;
 
-  // Good until the next call. While there are pairs, call it at each poll; Driver::wait_descriptor covers it.
+  // False while connecting to that end would have to wait for the network. The name may be any bytes.
+  [[nodiscard]] virtual bool knows_way_to(const PairName& peer) const = 0;
+
+  // Null if the device refuses that memory, or could not keep a peer to one part of it.
+  virtual std::shared_ptr<Pin> pin(Bytes memory) = 0;
+
+  // Whether the last pair or registration that it refused was for want of what pins hold.
+  [[nodiscard]] virtual bool short_of_room() const = 0;
+
+  // Good until the next call. While there are pairs, call it at each poll.
   virtual std::span<const RdmaEvent> poll() = 0;
 
- protected:
-  ~Rdma() = default;
+  // Adds the descriptors that turn readable at the next event. False if one is there already.
+  [[nodiscard]] virtual bool prepare_sleep(std::vector<int>& descriptors) = 0;
 };
 
 }  // namespace sluice::hw

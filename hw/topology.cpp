@@ -23,6 +23,13 @@ bool contains(std::span<const Core> cores, Core core) {
   return std::find(cores.begin(), cores.end(), core) != cores.end();
 }
 
+std::vector<Core> cores_in(hwloc_const_bitmap_t set) {
+  std::vector<Core> cores;
+  for (int core = hwloc_bitmap_first(set); core >= 0; core = hwloc_bitmap_next(set, core))
+    cores.push_back(core);
+  return cores;
+}
+
 class Machine {
  public:
   Machine() {
@@ -34,17 +41,18 @@ class Machine {
     if (hwloc_topology_load(made) != 0) fail_system("read the machine's topology");
   }
 
+  // All that the process's cpuset has, with those that isolcpus or taskset keeps out of its affinity.
+  [[nodiscard]] std::vector<Core> permitted_cores() const {
+    return cores_in(hwloc_topology_get_allowed_cpuset(topology_.get()));
+  }
+
   [[nodiscard]] std::vector<Core> allowed_cores() const {
     const CoreSet bound = make_core_set();
     if (hwloc_get_cpubind(topology_.get(), bound.get(), HWLOC_CPUBIND_THREAD) != 0) {
       fail_system("read this thread's CPU affinity");
     }
     hwloc_bitmap_and(bound.get(), bound.get(), hwloc_topology_get_allowed_cpuset(topology_.get()));
-    std::vector<Core> cores;
-    for (int core = hwloc_bitmap_first(bound.get()); core >= 0; core = hwloc_bitmap_next(bound.get(), core)) {
-      cores.push_back(core);
-    }
-    return cores;
+    return cores_in(bound.get());
   }
 
   // How far up from the node one must go to find the core: 0 on the node, more across packages.
@@ -98,10 +106,11 @@ std::vector<Core> parse_core_list(std::string_view text) {
 Placement place_threads(std::span<const Core> wanted, int numa_node) {
   const Machine machine;
   std::vector<Core> allowed = machine.allowed_cores();
+  const std::vector<Core> permitted = machine.permitted_cores();
   for (const Core core : wanted) {
-    if (!contains(allowed, core)) {
+    if (!contains(permitted, core)) {
       fail(Errc::invalid_argument, "this process may not run on core {}; choose from {}", core,
-           fmt::join(allowed, ","));
+           fmt::join(permitted, ","));
     }
   }
   // Left to choose, poll on a high core: interrupts and housekeeping gather on the low ones.

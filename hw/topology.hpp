@@ -23,7 +23,8 @@ struct Placement {
 // Chooses among the cores that the calling thread may run on, so call it before pinning. The polling core
 // is the one of `wanted`, or of them all if that is empty, nearest to `numa_node` (RailInfo's; -1 is
 // anywhere). The management core is near that, and where possible is neither wanted nor a sibling on the
-// same physical core. Throws Error if a wanted core is not allowed.
+// same physical core. A wanted core need only be in the process's cpuset, as an isolated one is; if not, it
+// throws Error.
 Placement place_threads(std::span<const Core> wanted, int numa_node);
 
 // Binds the calling thread. Throws Error.

@@ -16,7 +16,7 @@ class Wrapper : public Driver {
   void transmit(std::size_t count) override { inner_->transmit(count); }
   int wait_descriptor() override { return inner_->wait_descriptor(); }
   Lender* lender() override { return inner_->lender(); }
-  Rdma* rdma() override { return inner_->rdma(); }
+  [[nodiscard]] std::shared_ptr<Rdma> open_rdma() const override { return inner_->open_rdma(); }
   [[nodiscard]] std::vector<int> bound_sockets() const override { return inner_->bound_sockets(); }
   [[nodiscard]] std::string_view carrier(NetAddress peer) const override { return inner_->carrier(peer); }
   [[nodiscard]] const RailCounters& counters() const override { return inner_->counters(); }

@@ -60,8 +60,9 @@ class Exchange {
   void claim(Message::Id id) { receiver_.claim(state_.arrivals[id]); }
   void discard(Message::Id id);
 
-  bool expose(Key key, const Exposure& region, std::optional<Backing> backing) {
-    return one_sided_.expose(key, region, std::move(backing));
+  bool expose(Key key, const Exposure& region, std::optional<Backing> backing,
+              std::shared_ptr<void> pinned = {}) {
+    return one_sided_.expose(key, region, std::move(backing), std::move(pinned));
   }
   void withdraw(Key key) { one_sided_.withdraw(key); }
   // Call this before the routes go.

@@ -2,8 +2,10 @@
 
 namespace sluice::matching {
 
-bool OneSided::expose(Key key, const Exposure& region, std::optional<Backing> backing) {
+bool OneSided::expose(Key key, const Exposure& region, std::optional<Backing> backing,
+                      std::shared_ptr<void> pinned) {
   if (!regions_.try_emplace(key, region).second) return false;
+  if (pinned != nullptr) pinned_[key] = std::move(pinned);
   if (!backing || region.tally != nullptr || region.size == 0) return true;
   for (const Way& way : state_.ways) {
     if (way.route != nullptr) way.route->offer(key, region, *backing);
@@ -21,6 +23,7 @@ void OneSided::withdraw(Key key) {
     way.executor->withdraw(key);
   }
   regions_.erase(key);
+  pinned_.erase(key);
 }
 
 void OneSided::withdraw_all() {

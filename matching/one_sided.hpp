@@ -13,8 +13,9 @@ class OneSided final : private rma::Origin::Listener {
   rma::Origin& origin() { return origin_; }
   void serve(Way& way) { way.executor = std::make_unique<rma::Executor>(regions_, *way.route, way.bulk()); }
 
-  // False if the key is taken. With a backing, the routes may let others serve the region.
-  bool expose(Key key, const Exposure& region, std::optional<Backing> backing);
+  // False if the key is taken. With a backing, the routes may let others serve the region. `pinned` is
+  // held as long as the region lasts.
+  bool expose(Key key, const Exposure& region, std::optional<Backing> backing, std::shared_ptr<void> pinned);
   // On return nothing touches the region.
   void withdraw(Key key);
   void withdraw_all();
@@ -40,6 +41,7 @@ class OneSided final : private rma::Origin::Listener {
   bool used_ = false;  // programs that only send messages pay for one test
   rma::Regions regions_;
   absl::flat_hash_map<Key, Backing> offered_;
+  absl::flat_hash_map<Key, std::shared_ptr<void>> pinned_;
   rma::Origin origin_{*this};
 };
 

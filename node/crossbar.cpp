@@ -41,6 +41,7 @@ void Crossbar::wire(const hw::RailInfo& info, std::span<const std::unique_ptr<hw
     Junction::Wiring& plan = plans[core];
     plan.core = static_cast<EngineIndex>(core);
     plan.bell = &stations_[core].bell_;
+    if (!queues.empty()) plan.device = queues.front().get();
     if (!queues.empty() && core >= queues.size()) {
       plan.to_device = lane_to(core % queues.size(), plans[core % queues.size()].departures);
       continue;

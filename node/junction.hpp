@@ -40,8 +40,9 @@ class Junction final : public hw::Driver {
   struct Wiring {
     EngineIndex core = 0;
     Bell* bell = nullptr;
-    hw::Driver* queue = nullptr;  // this core's own, if it has one
-    std::vector<Lane> to_cores;   // by core
+    const hw::Driver* device = nullptr;  // any of its queues
+    hw::Driver* queue = nullptr;         // this core's own, if it has one
+    std::vector<Lane> to_cores;          // by core
     std::vector<FrameRing*> arrivals;
     Lane to_device;                      // if there is a device, and no queue of it for this core
     std::vector<FrameRing*> departures;  // the other ends of those
@@ -54,7 +55,9 @@ class Junction final : public hw::Driver {
   void transmit(std::size_t count) override;
   int wait_descriptor() override;
   hw::Lender* lender() override { return wiring_.queue == nullptr ? nullptr : wiring_.queue->lender(); }
-  hw::Rdma* rdma() override { return wiring_.queue == nullptr ? nullptr : wiring_.queue->rdma(); }
+  [[nodiscard]] std::shared_ptr<hw::Rdma> open_rdma() const override {
+    return wiring_.device == nullptr ? nullptr : wiring_.device->open_rdma();
+  }
   [[nodiscard]] std::string_view carrier(NetAddress peer) const override {
     return wiring_.queue == nullptr ? Driver::carrier(peer) : wiring_.queue->carrier(peer);
   }

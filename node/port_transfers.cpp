@@ -7,10 +7,12 @@ using Direction = ipc::command::Transfer::Direction;
 PortTransfers::PortTransfers(dataplane::Engine& engine, ipc::Outbox& events, MutableBytes staging,
                              Meter meter)
     : engine_(engine), events_(events), meter_(meter) {
-  add_region(ipc::RegionId{}, staging);
+  regions_[ipc::RegionId{}] = {staging};
 }
 
-void PortTransfers::add_region(ipc::RegionId region, MutableBytes bytes) { regions_[region] = {bytes}; }
+void PortTransfers::add_region(ipc::RegionId region, MutableBytes bytes) {
+  regions_[region] = {.bytes = bytes, .pinned = engine_.keep_pinned(bytes)};
+}
 
 Offence PortTransfers::remove_region(ipc::RegionId region) {
   const auto entry = regions_.find(region);

@@ -55,6 +55,7 @@ class PortTransfers {
   struct Region {
     MutableBytes bytes;
     std::uint32_t users = 0;
+    std::shared_ptr<void> pinned;
   };
 
   // One of `sink` and `push` is set.

@@ -35,8 +35,11 @@ Exposures::~Exposures() { std::erase(registry_.endpoints, this); }
 
 void Exposures::add(const MemoryRegion& region) {
   Exposure& exposure = exposures_[&region];
-  RegionOptions options{
-      .rights = rights_of(region.access() & caps_), .key = Key{region.key}, .base = region.base()};
+  // Without FI_MR_ALLOCATED, a region is a range of addresses and not of pages.
+  RegionOptions options{.rights = rights_of(region.access() & caps_),
+                        .key = Key{region.key},
+                        .base = region.base(),
+                        .remappable = true};
   if (region.counter() != nullptr) {
     Events& events = events_.emplace_back();
     exposure.own_events = &events;

@@ -1,9 +1,12 @@
 // What the sending and the receiving end of a pair have in common.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <list>
 #include <memory>
 
+#include "dataplane/rdma/devices.hpp"
 #include "dataplane/rdma/notes.hpp"
 #include "dataplane/wire/state.hpp"
 
@@ -22,18 +25,16 @@ static_assert(sizeof(Label) == sizeof(std::uint64_t));
 // `Piece` has a registration named `memory`.
 template <class Piece>
 struct End {
-  End() = default;
+  End(std::uint32_t on_path, hw::Rdma* its_device) : path(on_path), device(its_device) {}
   End(const End&) = delete;
   End& operator=(const End&) = delete;
   ~End() { close(); }
 
   // False if the path's device has no pair to give.
-  bool open(const State& state, std::uint32_t on_path, Label next) {
-    path = on_path;
+  bool open(Devices& devices, Label next) {
     label = next;
     begun = ended = 0;
-    device = state.rails[state.paths.at(path).rail].driver->rdma();
-    if (device != nullptr) pair = device->open_pair(std::bit_cast<std::uint64_t>(label));
+    if (device != nullptr) pair = devices.open_pair(*device, std::bit_cast<std::uint64_t>(label));
     return pair != nullptr;
   }
 
@@ -61,14 +62,28 @@ struct End {
     return state.rails[state.paths.at(path).rail].counters;
   }
 
-  std::uint32_t path = no_index;
+  std::uint32_t path;
+  hw::Rdma* device;
   Label label;
   std::uint64_t serial = 0;  // of the sender's invitation; later ones are larger
-  hw::Rdma* device = nullptr;
   std::unique_ptr<hw::RdmaPair> pair;
   std::uint64_t begun = 0;
   std::uint64_t ended = 0;
   std::array<Piece, window> pieces;
 };
+
+// A connection's end on that path, which is added if there is none.
+template <class Each>
+Each& end_on(std::list<Each>& ends, std::uint32_t path, const Devices& devices) {
+  const auto found = std::ranges::find(ends, path, &Each::path);
+  return found != ends.end() ? *found : ends.emplace_back(path, devices.on_path(path));
+}
+
+// Null if that pair has closed.
+template <class Each>
+Each* find_open(std::list<Each>& ends, Label label) {
+  const auto found = std::ranges::find(ends, label, &Each::label);
+  return found != ends.end() && found->pair != nullptr ? &*found : nullptr;
+}
 
 }  // namespace sluice::dataplane::rdma

@@ -3,24 +3,23 @@
 namespace sluice::dataplane::rdma {
 
 std::unique_ptr<Mover> Mover::make(State& state, Delivery& delivery, Recovery& recovery, Transmitter& tx) {
-  std::vector<hw::Rdma*> devices;
-  for (const Rail& rail : state.rails) {
-    if (hw::Rdma* const device = rail.driver->rdma()) devices.push_back(device);
-  }
-  if (devices.empty() || !state.config.rdma || state.config.keys) return nullptr;
-  return std::make_unique<Mover>(state, delivery, recovery, tx, std::move(devices));
+  if (!state.config.rdma || state.config.keys) return nullptr;
+  auto mover = std::make_unique<Mover>(state, delivery, recovery, tx);
+  return mover->devices_.all().empty() ? nullptr : std::move(mover);
 }
 
 std::size_t Mover::receive() {
   std::size_t work = 0;
-  for (hw::Rdma* const device : devices_) {
+  devices_.tend();
+  for (hw::Rdma* const device : devices_.all()) {
     for (const hw::RdmaEvent& event : device->poll()) {
       const auto label = std::bit_cast<Label>(event.pair);
       Note note;
       Bytes bytes(event.note.data(), event.size);
       const Note* const heard =
           event.kind == hw::RdmaEvent::Kind::note && sluice::take(bytes, note) ? &note : nullptr;
-      label.sends != 0 ? sources_.handle(label, heard) : targets_.handle(label, event.kind, heard);
+      label.sends != 0 ? sources_.handle(label, event.kind, heard)
+                       : targets_.handle(label, event.kind, heard);
       ++work;
     }
   }

@@ -13,11 +13,14 @@ class Mover final : public Offload {
   // Null if no rail has RDMA, or the engine is not to use it.
   static std::unique_ptr<Mover> make(State& state, Delivery& delivery, Recovery& recovery, Transmitter& tx);
 
-  Mover(State& state, Delivery& delivery, Recovery& recovery, Transmitter& tx, std::vector<hw::Rdma*> devices)
+  Mover(State& state, Delivery& delivery, Recovery& recovery, Transmitter& tx)
       : state_(state),
-        sources_(state, recovery, tx),
-        targets_(state, delivery, tx),
-        devices_(std::move(devices)) {}
+        devices_(state),
+        sources_(state, devices_, recovery, tx),
+        targets_(state, devices_, delivery, tx) {}
+
+  // As Engine::keep_pinned.
+  std::shared_ptr<void> keep_pinned(Bytes bytes) { return devices_.keep_pinned(bytes); }
 
   // Whether it takes the push, which is not yet queued for frames.
   bool take(std::uint32_t push) { return sources_.take(push); }
@@ -25,8 +28,9 @@ class Mover final : public Offload {
   // The halves of a poll. Both return the work done, and only the first calls listeners.
   std::size_t receive();
   std::size_t transmit(Instant now) { return targets_.transmit(now) + sources_.transmit(now); }
-  [[nodiscard]] Instant next_deadline() const {
-    return targets_.has_news() ? Instant{} : sources_.next_deadline();
+  // Returns when to poll again regardless.
+  Instant prepare_sleep(std::vector<int>& descriptors) {
+    return devices_.prepare_sleep(descriptors) && !targets_.has_news() ? sources_.next_deadline() : Instant{};
   }
 
   // Closes every pair, so that the engine's tables alone say how its transfers stand. Later pushes open new
@@ -40,9 +44,9 @@ class Mover final : public Offload {
 
  private:
   State& state_;
+  Devices devices_;
   Sources sources_;
   Targets targets_;
-  std::vector<hw::Rdma*> devices_;
 };
 
 }  // namespace sluice::dataplane::rdma

@@ -9,9 +9,10 @@
 
 namespace sluice::dataplane::rdma {
 
-// How many pieces are registered and on their way at once. Each takes two notes and a read or write, at most.
+// How many pieces are registered and on their way at once. Each takes two notes and a read or write, or a
+// key given and taken back, at most.
 inline constexpr std::size_t window = 4;
-static_assert(3 * window <= hw::pair_depth);
+static_assert(4 * window <= hw::pair_depth);
 
 struct [[gnu::packed]] Note {
   enum class Kind : std::uint8_t {

@@ -1,10 +1,12 @@
-// The receiving ends: one pair for each connection whose peer has invited it. The engine's thread owns them.
+// The receiving ends: one pair for each path on which the peer has invited it. The engine's thread owns them.
 //
-// An offer is checked as a frame of bulk is, and only the part of the sink that it names is registered.
+// An offer is checked as a frame of bulk is, and only the part of the sink that it names is opened to the
+// pair.
 #pragma once
 
 #include <absl/container/node_hash_map.h>
 
+#include <optional>
 #include <vector>
 
 #include "dataplane/rdma/end.hpp"
@@ -16,7 +18,8 @@ namespace sluice::dataplane::rdma {
 // Connections, paths and sinks are named by index.
 class Targets {
  public:
-  Targets(State& state, Delivery& delivery, Transmitter& tx) : state_(state), delivery_(delivery), tx_(tx) {}
+  Targets(State& state, Devices& devices, Delivery& delivery, Transmitter& tx)
+      : state_(state), devices_(devices), delivery_(delivery), tx_(tx) {}
 
   void release(std::uint32_t index);  // of a sink
   void forget(std::uint32_t connection) { targets_.erase(connection); }
@@ -34,22 +37,28 @@ class Targets {
   using Step = chunk::Pair::Step;
 
   struct Piece {
-    enum class Phase : std::uint8_t { reading, granted, moved };
+    enum class Phase : std::uint8_t { waiting, reading, granted, revoking, moved };
 
     Phase phase = Phase::moved;
     SinkId sink{};  // zero if it had closed
     std::uint64_t offset = 0;
     std::uint64_t size = 0;
+    MutableBytes body;
+    std::optional<hw::RemoteKey> source;  // unless the sender is to write
     std::unique_ptr<hw::Registration> memory;
   };
 
   struct Target : End<Piece> {
+    using End::End;
+
     Step step = Step::closed;
     bool due = false;
+    std::uint64_t told = 0;  // `ended`, as a frame last gave it
   };
 
   // These return false if the pair must close.
   bool accept(Target& target, const Note& offer);
+  bool start_waiting(Target& target);
   static bool finish_oldest(Target& target, Piece::Phase phase);
 
   void settle(Target& target);
@@ -57,9 +66,10 @@ class Targets {
   void make_due(Target& target);
 
   State& state_;
+  Devices& devices_;
   Delivery& delivery_;
   Transmitter& tx_;
-  absl::node_hash_map<std::uint32_t, Target> targets_;
+  absl::node_hash_map<std::uint32_t, std::list<Target>> targets_;  // by connection
   std::vector<std::uint32_t> due_;
   std::uint32_t pairs_made_ = 0;
 };

@@ -2,6 +2,8 @@
 
 #include <absl/strings/ascii.h>
 #include <bpf/libbpf.h>
+#include <dlfcn.h>
+#include <link.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_log.h>
@@ -17,6 +19,7 @@
 #include "core/error.hpp"
 #include "core/log.hpp"
 #include "core/threads.hpp"
+#include "hw/dpdk/pci.hpp"
 #include "hw/pages.hpp"
 
 namespace sluice::hw::dpdk {
@@ -44,13 +47,30 @@ std::vector<std::string> eal_arguments() {
                                      fmt::format("--lcores=0@{}", sched_getcpu()),  // no worker threads
                                      "--allow=ffff:ff:1f.7",  // no device is taken until a rail names it
                                      "--no-telemetry", "--file-prefix=sluice"};
-  constexpr std::size_t enough_for_a_rail = 32 << 20;
-  if (Pages(enough_for_a_rail, Pages::Kind::huge).huge()) {
+  if (has_hugepages_for(enough_for_a_rail)) {
     arguments.emplace_back("--in-memory");
+    // The EAL settles this for good, and sees no device yet that could ask for it.
+    if (std::ranges::any_of(PciFunction::ethernet_controllers(), &PciFunction::needs_physical_addresses) &&
+        knows_physical_addresses()) {
+      arguments.emplace_back("--iova-mode=pa");
+    }
   } else {
     arguments.insert(arguments.end(), {"--no-shconf", "--no-huge", "-m", "256"});  // touched only as used
   }
   return arguments;
+}
+
+// The EAL loads all its drivers and fails if one does not load. Some link to a provider of libibverbs, which
+// works only with the libibverbs that it was built with. A program may have brought its own, as conda's MPIs
+// do, so the providers that lie beside that one are loaded first, and those drivers then use them.
+void load_matching_verbs_providers() {
+  void* const verbs = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  const link_map* loaded = nullptr;
+  if (verbs == nullptr || dlinfo(verbs, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0) return;
+  const std::filesystem::path folder = std::filesystem::path(loaded->l_name).parent_path();
+  for (const char* const provider : {"libmlx4.so.1", "libmlx5.so.1", "libmana.so.1"}) {
+    dlopen((folder / provider).c_str(), RTLD_LAZY | RTLD_LOCAL);
+  }
 }
 
 // Runs on a thread of its own, because the EAL pins its caller, and hands its signal mask to the threads
@@ -59,6 +79,7 @@ std::string start_eal() {
   const SignalsBlocked blocked{SIGBUS};  // which is how the EAL learns that a hugepage was refused
   rte_openlog_stream(fopencookie(nullptr, "w", {.write = relay_log}));
 
+  load_matching_verbs_providers();
   std::vector<std::string> arguments = eal_arguments();
   std::vector<char*> pointers(arguments.size() + 1);
   std::transform(arguments.begin(), arguments.end(), pointers.begin(),

@@ -2,6 +2,7 @@
 
 #include <rte_ethdev.h>
 
+#include <array>
 #include <condition_variable>
 #include <mutex>
 
@@ -24,6 +25,14 @@ rte_eth_link link_of(std::uint16_t port) {
   return link;
 }
 
+// After either, a port carries nothing until it is set up again, whatever it says of its link.
+constexpr std::array fatal_events{RTE_ETH_EVENT_INTR_RESET, RTE_ETH_EVENT_INTR_RMV};
+
+int note_loss(std::uint16_t /*port*/, rte_eth_event_type /*event*/, void* lost, void* /*result*/) {
+  static_cast<std::atomic<bool>*>(lost)->store(true, std::memory_order_relaxed);
+  return 0;
+}
+
 }  // namespace
 
 Monitor::Monitor(std::uint16_t port, std::string name, bool watch_link, RailCounters& counters)
@@ -31,6 +40,14 @@ Monitor::Monitor(std::uint16_t port, std::string name, bool watch_link, RailCoun
   if (watch_link) await_link();
   const SignalsBlocked blocked;
   thread_ = std::jthread([this, watch_link](const std::stop_token& stop) { watch(stop, watch_link); });
+  for (const auto event : fatal_events) rte_eth_dev_callback_register(port_, event, note_loss, &lost_);
+}
+
+Monitor::~Monitor() {
+  for (const auto event : fatal_events) {
+    while (rte_eth_dev_callback_unregister(port_, event, note_loss, &lost_) == -EAGAIN)
+      std::this_thread::yield();
+  }
 }
 
 void Monitor::await_link() {
@@ -59,6 +76,13 @@ void Monitor::watch(const std::stop_token& stop, bool watch_link) {
   std::condition_variable_any stopped;
   for (unsigned looks = 0;
        !stopped.wait_for(lock, stop, link_interval, [&] { return stop.stop_requested(); }); ++looks) {
+    if (lost_.load(std::memory_order_relaxed)) {
+      log::warn(
+          "dpdk:{} was reset or removed, as a virtual function is when its host changes the NIC; restart "
+          "this process to use it again",
+          name_);
+      return counters_.link_down.set(1);
+    }
     if (watch_link) note_link(link_of(port_).link_status == RTE_ETH_LINK_UP);
     rte_eth_stats counts{};
     if (looks % looks_per_count != 0 || rte_eth_stats_get(port_, &counts) != 0) continue;

@@ -15,6 +15,9 @@ class Monitor {
  public:
   // It becomes the writer of `counters`. With `watch_link`, it first gives the link a moment to come up.
   Monitor(std::uint16_t port, std::string name, bool watch_link, RailCounters& counters);
+  Monitor(const Monitor&) = delete;
+  Monitor& operator=(const Monitor&) = delete;
+  ~Monitor();
 
   [[nodiscard]] std::uint32_t megabits_per_second() const { return megabits_per_second_; }  // at the start
 
@@ -27,6 +30,7 @@ class Monitor {
   std::string name_;
   RailCounters& counters_;
   std::uint32_t megabits_per_second_ = 0;
+  std::atomic<bool> lost_{false};  // set by DPDK's interrupt thread; relaxed, as it guards no data
   std::jthread thread_;
 };
 

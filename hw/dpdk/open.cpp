@@ -143,6 +143,7 @@ void note_link(RailPlan& plan, const RailSpec& spec, const Interface& link) {
   plan.port.interface_index = link.index;
   plan.port.mtu = mtu_on(link, spec.mtu);
   plan.port.promiscuous = link.promiscuous;
+  plan.port.all_multicast = link.all_multicast;
   plan.info.numa_node = link.numa_node;
   plan.info.megabits_per_second = link.megabits_per_second;
 }

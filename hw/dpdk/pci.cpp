@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <linux/vfio.h>
+#include <rte_memory.h>
 #include <rte_pci.h>
 #include <sys/ioctl.h>
 
@@ -12,6 +13,7 @@
 
 #include "core/error.hpp"
 #include "core/fd.hpp"
+#include "hw/pages.hpp"
 
 namespace sluice::hw::dpdk {
 namespace {
@@ -27,6 +29,8 @@ std::vector<std::string> names_in(const fs::path& folder) {
   std::sort(names.begin(), names.end());
   return names;
 }
+
+bool is_uio(const std::string& driver) { return driver == "igb_uio" || driver == "uio_pci_generic"; }
 
 }  // namespace
 
@@ -67,6 +71,11 @@ int PciFunction::numa_node() const {
   return node.empty() ? -1 : std::stoi(node);
 }
 
+bool PciFunction::needs_physical_addresses() const {
+  const std::string driver = kernel_driver();
+  return is_uio(driver) || (driver == "vfio-pci" && attribute("iommu_group/name") == "vfio-noiommu");
+}
+
 std::string PciFunction::binding_obstacle() const {
   if (attribute("class").empty()) {
     std::vector<std::string> others;
@@ -76,7 +85,7 @@ std::string PciFunction::binding_obstacle() const {
                                       : fmt::format("use one of {}", fmt::join(others, ", ")));
   }
   const std::string driver = kernel_driver();
-  if (driver == "vfio-pci" || driver == "igb_uio" || driver == "uio_pci_generic") return {};
+  if (driver == "vfio-pci" || is_uio(driver)) return {};
   return fmt::format(
       "{0} is bound to {1}; {2}run `modprobe vfio-pci && dpdk-devbind.py --bind vfio-pci {0}`{3}", address_,
       driver.empty() ? "no driver" : "the kernel's " + driver,
@@ -85,11 +94,14 @@ std::string PciFunction::binding_obstacle() const {
 }
 
 std::string PciFunction::access_obstacle() const {
+  const bool physical = needs_physical_addresses();
+  if (physical && !(knows_physical_addresses() && has_hugepages_for(enough_for_a_rail))) {
+    return fmt::format("{} has no IOMMU, so it needs root and hugepages; run as root, and {}", address_,
+                       hugepage_remedy(numa_node()));
+  }
   if (kernel_driver() != "vfio-pci") return {};
   const std::string group = link("iommu_group");
-  const std::string unprotected = "/dev/vfio/noiommu-" + group;
-  std::error_code absent;
-  const std::string path = fs::exists(unprotected, absent) ? unprotected : "/dev/vfio/" + group;
+  const std::string path = (physical ? "/dev/vfio/noiommu-" : "/dev/vfio/") + group;
   const Fd opened(open(path.c_str(), O_RDWR | O_CLOEXEC));
   if (!opened && errno == EBUSY) {
     return fmt::format("{} is busy; stop the process that `fuser -v {}` shows", address_, path);
@@ -112,6 +124,11 @@ std::string PciFunction::group_obstacle(const std::string& group) const {
   std::erase(others, address_);
   return fmt::format("{} shares IOMMU group {} with a device of the kernel's; also bind {} to vfio-pci",
                      address_, group, fmt::join(others, " and "));
+}
+
+bool knows_physical_addresses() {
+  const int on_a_page = 0;
+  return rte_mem_virt2phy(&on_a_page) != RTE_BAD_IOVA;
 }
 
 std::string hugepage_remedy(int numa_node) {

@@ -20,6 +20,8 @@ class PciFunction {
   [[nodiscard]] std::string identity() const;       // VENDOR:DEVICE
   [[nodiscard]] std::string kernel_driver() const;  // empty if it has none
   [[nodiscard]] int numa_node() const;
+  // Whether its driver gives it no IOMMU: uio, or vfio in its unsafe mode.
+  [[nodiscard]] bool needs_physical_addresses() const;
 
   // Each is one line with the remedy, or empty. The first is about the host's set-up.
   [[nodiscard]] std::string binding_obstacle() const;
@@ -34,6 +36,12 @@ class PciFunction {
 
   std::string address_;
 };
+
+// With less than this free on hugepages, DPDK runs without them.
+inline constexpr std::size_t enough_for_a_rail = 32 << 20;
+
+// Whether the kernel tells this process where its pages are.
+bool knows_physical_addresses();
 
 // How to give a node hugepages.
 std::string hugepage_remedy(int numa_node);

@@ -211,6 +211,7 @@ void Port::start() {
   if (config_.kind == DeviceKind::bifurcated) isolate(facts_.id);
   // Starting a port sets its interface's mode, which others may rely on.
   if (config_.promiscuous) rte_eth_promiscuous_enable(facts_.id);
+  if (config_.all_multicast) rte_eth_allmulticast_enable(facts_.id);
   const int result = rte_eth_dev_start(facts_.id);
   started_ = result == 0;
   if (!memif_ || !memif_->is_client()) {

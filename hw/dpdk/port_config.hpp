@@ -28,6 +28,7 @@ struct PortConfig {
   std::string interface;
   int interface_index = 0;
   bool promiscuous = false;
+  bool all_multicast = false;
 
   // Whether a real device may be behind it, rather than a socket or shared memory.
   [[nodiscard]] bool is_nic() const { return kind == DeviceKind::other || kind == DeviceKind::bifurcated; }

@@ -31,12 +31,20 @@ Bytes bytes_of_card(const Card& card) { return std::as_bytes(std::span(&card, 1)
 
 Directory::Directory(Link& link, SideSocket& socket, const RailInfo& rail)
     : link_(link), socket_(socket), rail_(rail) {
-  const LinkInfo& info = link.info();
   own_.kind = Card::Kind::answer;
+  link.info().kind.copy(own_.link_kind.data(), own_.link_kind.size());
+  start_afresh();
+}
+
+void Directory::start_afresh() {
+  const std::vector<std::byte>& name = link_.info().name;
   own_.token = Token{static_cast<std::uint32_t>(random_id()) | 1U};
-  own_.name_size = static_cast<std::uint32_t>(info.name.size());
-  info.kind.copy(own_.link_kind.data(), own_.link_kind.size());
-  std::copy(info.name.begin(), info.name.end(), own_.name.begin());
+  own_.name_size = static_cast<std::uint32_t>(name.size());
+  std::ranges::copy(name, own_.name.begin());
+  for (auto& [key, peer] : peers_) {
+    retire(peer);
+    doubt(peer);
+  }
 }
 
 Peer* Directory::search(NetAddress address) {
@@ -55,6 +63,10 @@ const Peer* Directory::review(Peer* peer, NetAddress address, std::uint32_t size
     peer->added_at = now;
   }
   if (peer->remote && peer->remote->given_up) doubt(*peer);
+  if (peer->connecting) {
+    finish_connecting(*peer, address, now);
+    return peer->remote ? peer : nullptr;
+  }
   if (!peer->remote) {
     // The address may be a forged source that the engine is answering. Questions then add no more than that.
     peer->detoured_bytes = std::min<std::uint32_t>(peer->detoured_bytes + size, sizeof(Card));
@@ -66,7 +78,7 @@ const Peer* Directory::review(Peer* peer, NetAddress address, std::uint32_t size
     peer->review_at = now + review_interval;
     return peer;
   }
-  if (peer->unanswered == most_unanswered) retire(*peer);
+  if (peer->unanswered == most_unanswered) set_aside(*peer);
   ask(*peer, address, now);
   return peer->remote ? peer : nullptr;
 }
@@ -94,7 +106,7 @@ bool Directory::take(const Fragment& datagram, Instant now) {
       learn(*peer, datagram.remote, card, now);
     return true;
   }
-  if (peer == nullptr || peer->remote || peer->foreign) return false;
+  if (peer == nullptr || peer->remote || peer->connecting || peer->foreign) return false;
   // Earlier questions may have gone out before it started.
   if (!std::exchange(peer->speaks_udp, true)) doubt(*peer);
   if (peer->unanswered >= unanswered_if_foreign) {
@@ -106,25 +118,42 @@ bool Directory::take(const Fragment& datagram, Instant now) {
 void Directory::learn(Peer& peer, NetAddress address, const Card& answer, Instant now) {
   peer.nonce = 0;
   peer.review_at = now + review_interval;
-  if (peer.remote && peer.token == answer.token) {
+  const bool same = peer.token == answer.token;
+  if (same && peer.remote) {
     peer.unanswered = 0;
-    if (++peer.answered_unheard == unheard_if_cut_off && !std::exchange(said_unheard_, true)) {
+    if (++peer.answered_unheard != unheard_if_cut_off) return;
+    if (!std::exchange(said_unheard_, true)) {
       log::warn(
           "{}:{} hears nothing from {} over the fabric, though it answers over IP; check that the fabric "
           "joins the two devices",
           rail_.driver, rail_.device, to_string(address));
     }
-    return;
+    // The way there may have changed, as when a router has another MAC address.
+    if (link_.info().remotes_pair_up) return;
   }
-  retire(peer);
-  peer.token = answer.token;
-  const bool same_kind = answer.link_kind == own_.link_kind && answer.name_size <= max_name_bytes;
-  if (same_kind) peer.remote = link_.connect({answer.name.data(), answer.name_size});
-  if (!peer.remote) {
+  if (!same || !peer.spare || peer.spare->given_up) {
+    retire(peer);
+    peer.token = answer.token;
+    if (answer.link_kind != own_.link_kind || answer.name_size > max_name_bytes) {
+      peer.review_at = now + wait_for_answer(peer);
+      return call_foreign(peer, address, "is on another fabric");
+    }
+    peer.spare = link_.connect({answer.name.data(), answer.name_size});
+  }
+  peer.connecting = true;
+  finish_connecting(peer, address, now);
+}
+
+void Directory::finish_connecting(Peer& peer, NetAddress address, Instant now) {
+  if (peer.spare && !peer.spare->ready()) return;
+  peer.connecting = false;
+  if (!peer.spare || peer.spare->given_up) {
+    retire(peer);
     peer.review_at = now + wait_for_answer(peer);
-    return call_foreign(peer, address,
-                        same_kind ? "cannot be reached over the fabric" : "is on another fabric");
+    return call_foreign(peer, address, "cannot be reached over the fabric");
   }
+  peer.remote = std::move(peer.spare);
+  peer.review_at = now + review_interval;
   peer.foreign = peer.speaks_udp = false;
   peer.unanswered = peer.answered_unheard = 0;
 }
@@ -140,16 +169,39 @@ void Directory::call_foreign(Peer& peer, NetAddress address, std::string_view re
 
 // It seems to have started afresh, or its connection failed.
 void Directory::doubt(Peer& peer) {
-  retire(peer);
+  set_aside(peer);
   peer.unanswered = 0;
   peer.review_at = peer.asked_at + first_retry;
 }
 
+// Its frames go through the kernel until it answers.
+void Directory::set_aside(Peer& peer) {
+  const bool keep = link_.info().remotes_pair_up && !(peer.remote && peer.remote->given_up);
+  if (!keep) return retire(peer);
+  if (peer.remote) peer.spare = std::move(peer.remote);
+  peer.connecting = false;
+}
+
 void Directory::retire(Peer& peer) {
-  if (!peer.remote) return;
-  peer.remote->given_up = true;
-  if (peer.remote->in_flight + peer.remote->waiting != 0) retired_.push_back(std::move(peer.remote));
-  peer.remote.reset();
+  retire(peer.remote);
+  retire(peer.spare);
+  peer.connecting = false;
+}
+
+void Directory::retire(std::unique_ptr<Remote>& remote) {
+  if (!remote) return;
+  remote->given_up = true;
+  if (remote->in_flight + remote->waiting != 0) retired_.push_back(std::move(remote));
+  remote.reset();
+}
+
+// Silence does not show that the other half of a pair has gone, so those are kept while there is room.
+bool Directory::is_stale(const Peer& peer, Instant now) const {
+  const Remote* const remote = peer.remote ? peer.remote.get() : peer.spare.get();
+  const bool paired = link_.info().remotes_pair_up && remote != nullptr && !remote->given_up;
+  if (paired && peers_.size() < max_peers / 2) return false;
+  const Duration lasts = remote != nullptr || peer.foreign ? known_peer_lasts : unknown_peer_lasts;
+  return now >= std::max(peer.review_at, peer.added_at) + lasts;
 }
 
 void Directory::sweep(Instant now) {
@@ -159,9 +211,7 @@ void Directory::sweep(Instant now) {
   for (auto at = peers_.begin(); at != peers_.end();) {
     const auto entry = at++;
     Peer& peer = entry->second;
-    if (now < std::max(peer.review_at, peer.added_at) +
-                  (peer.remote || peer.foreign ? known_peer_lasts : unknown_peer_lasts))
-      continue;
+    if (!is_stale(peer, now)) continue;
     retire(peer);
     peers_.erase(entry);
   }

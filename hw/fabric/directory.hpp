@@ -16,7 +16,11 @@ namespace sluice::hw::fabric {
 
 struct Peer {
   std::unique_ptr<Remote> remote;  // null while its frames go through the kernel
+  // The one for `token` that is out of use: until it is ready, or, where Remotes pair up, while the peer is
+  // in doubt.
+  std::unique_ptr<Remote> spare;
   Token token{};
+  bool connecting = false;  // `spare` is to be used as soon as it is ready
   bool heard = false;       // over the fabric, since the last review
   bool speaks_udp = false;  // it has sent frames through the kernel, while it had no `remote`
   bool foreign = false;     // alive, and not on this fabric
@@ -61,6 +65,9 @@ class Directory {
   // Takes a datagram from the socket, unless it is a frame.
   bool take(const Fragment& datagram, Instant now);
 
+  // The link has moved on the fabric. Peers learn of it by the new token.
+  void start_afresh();
+
   // Lets go of peers that are no longer used.
   void tend(Instant now) {
     if (now >= sweep_at_) [[unlikely]] {
@@ -86,9 +93,13 @@ class Directory {
   const Peer* review(Peer* peer, NetAddress address, std::uint32_t size, Instant now);
   void ask(Peer& peer, NetAddress address, Instant now);
   void learn(Peer& peer, NetAddress address, const Card& answer, Instant now);
+  void finish_connecting(Peer& peer, NetAddress address, Instant now);
   void call_foreign(Peer& peer, NetAddress address, std::string_view reason);
   void doubt(Peer& peer);
+  void set_aside(Peer& peer);
   void retire(Peer& peer);
+  void retire(std::unique_ptr<Remote>& remote);
+  [[nodiscard]] bool is_stale(const Peer& peer, Instant now) const;
   void sweep(Instant now);
 
   Link& link_;

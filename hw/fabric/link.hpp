@@ -26,6 +26,9 @@ class Remote {
   Remote& operator=(const Remote&) = delete;
   virtual ~Remote() = default;
 
+  // False while the link is finding the way there, which may end in `given_up`.
+  virtual bool ready() { return true; }
+
   bool given_up = false;  // nothing more is sent to it; a link sets this when its connection has failed
 
   // The Sender's accounts.
@@ -35,18 +38,25 @@ class Remote {
   std::uint64_t busy_in_round = 0;
 };
 
-// Fixed once the link is open.
+// Fixed once the link is open, but for its name.
 struct LinkInfo {
   std::string kind;                 // links of different kinds cannot read each other's names
   std::vector<std::byte> name;      // its address on the fabric, of at most max_name_bytes
   std::uint32_t send_depth = 0;     // how many sends the device holds
   std::uint32_t receive_depth = 0;  // how many messages may arrive between polls
+  // The two ends keep counts in their Remotes, so one that made its own afresh would be out of step.
+  bool remotes_pair_up = false;
+};
+
+struct Arrival {
+  MutableBytes message;  // perhaps with padding
+  bool congested = false;
 };
 
 // What one poll found. Both lists have room for all that it may add.
 struct Harvest {
-  std::vector<MutableBytes> arrived;  // messages, perhaps with padding; good until the next poll
-  std::vector<Slot> finished;         // sends that the device is done with, well or not
+  std::vector<Arrival> arrived;  // good until the next poll
+  std::vector<Slot> finished;    // sends that the device is done with, well or not
   std::uint32_t failed_sends = 0;
   std::uint32_t dropped_arrivals = 0;
 };
@@ -71,7 +81,8 @@ class Link {
   Link& operator=(const Link&) = delete;
   virtual ~Link() = default;
 
-  // Null if the fabric has no way there. The name came over the network, and may be any bytes.
+  // Null if the fabric has no way there. It must not wait to find out. The name came over the network, and
+  // may be any bytes.
   virtual std::unique_ptr<Remote> connect(Bytes name) = 0;
 
   // Sends the first `size` bytes of the slot's message, at the next `flush` if not sooner.
@@ -85,8 +96,12 @@ class Link {
   // Ends every send in flight, without a report. Only destructors are called after it.
   virtual void stop() {}
 
+  // Called every few milliseconds, so it also does the slow chores.
   virtual bool has_link() { return true; }
-  virtual Rdma* rdma() { return nullptr; }
+  // Whether those have changed its name or voided its Remotes, since the last call.
+  virtual bool take_move() { return false; }
+
+  [[nodiscard]] virtual std::shared_ptr<Rdma> open_rdma() const { return nullptr; }  // any thread
 
   [[nodiscard]] const LinkInfo& info() const { return info_; }
   [[nodiscard]] const Pool& pool() const { return pool_; }

@@ -35,6 +35,7 @@ class Pool {
   [[nodiscard]] const PoolShape& shape() const { return shape_; }
   [[nodiscard]] MutableBytes bytes() const { return pages_.bytes(); }
   [[nodiscard]] bool huge() const { return pages_.huge(); }
+  void abandon() { pages_.abandon(); }
 
   // Where the message begins; its prefix lies before that.
   [[nodiscard]] std::byte* outgoing(Slot slot) const { return &bytes()[slot * stride_ + headroom_]; }

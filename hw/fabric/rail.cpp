@@ -1,9 +1,11 @@
 #include "hw/fabric/rail.hpp"
 
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
+
+#include <fstream>
 
 #include "core/error.hpp"
+#include "core/signal.hpp"
 #include "hw/fabric/sender.hpp"
 
 namespace sluice::hw::fabric {
@@ -24,7 +26,7 @@ class Rail final : public Driver {
         directory_(*link_, socket_, info_),
         sender_(*link_, directory_, socket_, info.address, counters_) {
     info_ = info;
-    if (!epoll_ || !bell_ || !watch(socket_.descriptor()) || !watch(bell_.get())) fail_system("watch a rail");
+    if (!epoll_ || !watch(socket_.descriptor()) || !watch(bell_.descriptor())) fail_system("watch a rail");
     harvest_.arrived.reserve(most_arrivals);
     harvest_.finished.reserve(send_slots);
     frames_.reserve(most_arrivals + SideSocket::burst);
@@ -37,8 +39,7 @@ class Rail final : public Driver {
     const Instant now = coarse_now();
     frames_.clear();
     if (std::exchange(rung_, false)) [[unlikely]] {
-      eventfd_t count = 0;
-      eventfd_read(bell_.get(), &count);
+      bell_.lower();
     }
     read_link(now);
     if (socket_.due(now) || (slept_ && frames_.empty())) [[unlikely]] {
@@ -59,18 +60,22 @@ class Rail final : public Driver {
     if (wait.descriptor < 0 || sender_.backed_up()) return -1;
     if (!watching_link_ && !watch(wait.descriptor)) return -1;
     watching_link_ = true;
-    if (wait.ready && !std::exchange(rung_, true)) eventfd_write(bell_.get(), 1);
+    if (wait.ready && !std::exchange(rung_, true)) bell_.raise();
     return epoll_.get();
   }
 
-  Rdma* rdma() override { return link_->rdma(); }
+  [[nodiscard]] std::shared_ptr<Rdma> open_rdma() const override { return link_->open_rdma(); }
 
   [[nodiscard]] std::string_view carrier(NetAddress peer) const override {
     return directory_.is_foreign(peer) ? "udp" : std::string_view(info_.driver);
   }
 
  private:
-  bool has_link(Instant /*now*/) override { return link_->has_link(); }
+  bool has_link(Instant /*now*/) override {
+    const bool up = link_->has_link();
+    if (link_->take_move()) directory_.start_afresh();
+    return up;
+  }
 
   bool watch(int descriptor) {
     epoll_event event{.events = EPOLLIN};
@@ -82,22 +87,23 @@ class Rail final : public Driver {
     harvest_.finished.clear();
     link_->poll(harvest_);
     for (const Slot slot : harvest_.finished) sender_.finished(slot, now);
-    for (const MutableBytes message : harvest_.arrived) open_envelope(message);
+    for (const Arrival& arrival : harvest_.arrived) open_envelope(arrival);
     if ((harvest_.failed_sends | harvest_.dropped_arrivals) != 0) [[unlikely]] {
       counters_.send_failures.add(std::exchange(harvest_.failed_sends, 0));
       counters_.receive_drops.add(std::exchange(harvest_.dropped_arrivals, 0));
     }
   }
 
-  void open_envelope(MutableBytes message) {
-    Bytes rest = message;
+  void open_envelope(const Arrival& arrival) {
+    Bytes rest = arrival.message;
     Envelope envelope;
     if (!take(rest, envelope) || envelope.size > rest.size() || envelope.to != directory_.token()) {
       return counters_.receive_drops.add();
     }
     const NetAddress source{envelope.source_ip, envelope.source_port};
     directory_.heard(source, envelope.from);
-    frames_.push_back({message.data() + sizeof envelope, envelope.size, source});
+    frames_.push_back(
+        {arrival.message.data() + sizeof envelope, envelope.size, source, 0, arrival.congested});
   }
 
   void read_socket(Instant now) {
@@ -113,7 +119,7 @@ class Rail final : public Driver {
   Directory directory_;
   Sender sender_;
   Fd epoll_{epoll_create1(EPOLL_CLOEXEC)};
-  Fd bell_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};  // stands in for a link that is ready
+  Signal bell_;  // stands in for a link that is ready
   bool rung_ = false;
   bool slept_ = false;
   bool watching_link_ = false;
@@ -122,6 +128,17 @@ class Rail final : public Driver {
 };
 
 }  // namespace
+
+Placing placing_of_rdma_device(std::string_view device, std::uint32_t port) {
+  const std::string folder = fmt::format("/sys/class/infiniband/{}", device);
+  Placing placing;
+  std::ifstream(folder + "/device/numa_node") >> placing.numa_node;
+  std::ifstream(fmt::format("{}/ports/{}/gid_attrs/ndevs/0", folder, port)) >> placing.interface;  // on RoCE
+  double gigabits = 0;
+  std::ifstream(fmt::format("{}/ports/{}/rate", folder, port)) >> gigabits;
+  placing.megabits_per_second = static_cast<std::uint32_t>(gigabits * 1000);
+  return placing;
+}
 
 Interface side_interface(const RailSpec& spec, const Placing& placing) {
   const std::optional<Ipv4> ip = spec.address ? spec.address->ip : placing.ip;

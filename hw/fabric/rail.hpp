@@ -20,6 +20,9 @@ struct Placing {
   std::uint32_t megabits_per_second = 0;
 };
 
+// As far as sysfs tells of a port of an InfiniBand or RoCE device.
+Placing placing_of_rdma_device(std::string_view device, std::uint32_t port);
+
 // The largest message that a link should carry, given the most that it can. Throws Error.
 std::uint32_t message_bytes_for(const RailSpec& spec, std::size_t most);
 

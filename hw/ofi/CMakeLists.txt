@@ -4,4 +4,4 @@ if(NOT libfabric_FOUND)
   return()
 endif()
 
-sluice_driver(ofi SOURCES endpoint_link.cpp offers.cpp open.cpp USES sluice_fabric PkgConfig::libfabric)
+sluice_driver(ofi SOURCES address_book.cpp endpoint_link.cpp offers.cpp open.cpp USES sluice_fabric PkgConfig::libfabric)

@@ -5,10 +5,9 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 
-#include <map>
-
 #include "core/error.hpp"
 #include "hw/fabric/rail.hpp"
+#include "hw/ofi/address_book.hpp"
 
 namespace sluice::hw::ofi {
 namespace {
@@ -23,16 +22,6 @@ constexpr std::size_t burst = 64;
 
 // The udp provider reads from a socket of the kernel's default size, whatever is posted.
 constexpr std::uint32_t udp_receive_depth = 64;
-
-struct Closer {
-  template <class Object>
-  void operator()(Object* object) const {
-    fi_close(&object->fid);
-  }
-};
-
-template <class Object>
-using Handle = std::unique_ptr<Object, Closer>;
 
 // The two directions differ: the verbs provider would put a sender's prefix on the wire.
 std::uint32_t prefix_for(const fi_info& offer, std::uint64_t mode) {
@@ -58,48 +47,6 @@ fabric::PoolShape shape_of(const RailSpec& spec, const fi_info& offer) {
               std::min({most_receives, receive_space / message_bytes, offer.rx_attr->size}))};
 }
 
-// Providers disagree on whether a name that is inserted twice must be removed twice, so each is inserted
-// once.
-class AddressBook {
- public:
-  struct Entry {
-    fi_addr_t address = FI_ADDR_NOTAVAIL;
-    std::size_t users = 0;
-  };
-  using Entries = std::map<std::vector<std::byte>, Entry>;
-
-  struct Destination final : fabric::Remote {
-    Destination(AddressBook& owner, Entries::iterator found) : book(owner), entry(found) {
-      ++entry->second.users;
-    }
-    ~Destination() override {
-      if (--entry->second.users != 0) return;
-      fi_av_remove(book.vector.get(), &entry->second.address, 1, 0);
-      book.entries_.erase(entry);
-    }
-
-    AddressBook& book;
-    Entries::iterator entry;
-  };
-
-  std::unique_ptr<Destination> find_or_insert(Bytes name) {
-    std::vector<std::byte> padded(name.begin(), name.end());
-    padded.resize(2 * fabric::max_name_bytes);  // the provider reads as much as its format has, or to a zero
-    const auto [entry, added] = entries_.try_emplace(std::move(padded));
-    if (added &&
-        fi_av_insert(vector.get(), entry->first.data(), 1, &entry->second.address, 0, nullptr) != 1) {
-      entries_.erase(entry);
-      return nullptr;
-    }
-    return std::make_unique<Destination>(*this, entry);
-  }
-
-  Handle<fid_av> vector;
-
- private:
-  Entries entries_;
-};
-
 class EndpointLink final : public fabric::Link {
  public:
   EndpointLink(const RailSpec& spec, Offer offer)
@@ -113,9 +60,10 @@ class EndpointLink final : public fabric::Link {
         fmt::format("ofi/{}/{}/{}", core_provider(*offer_), offer_->ep_attr->protocol, offer_->addr_format);
     info_.send_depth = static_cast<std::uint32_t>(std::min(most_sends, offer_->tx_attr->size));
     info_.receive_depth = core_provider(*offer_) == "udp" ? udp_receive_depth : std::max(receives / 2, 1U);
-    if (spec.dscp != 0) offer_->domain_attr->tclass = offer_->tx_attr->tclass = fi_tc_dscp_set(spec.dscp);
+    info_.remotes_pair_up = is_reliable_device(*offer_);  // efa numbers the messages of each address
     open_endpoint();
-    if ((offer_->domain_attr->mr_mode & FI_MR_LOCAL) != 0) register_pool();
+    // cxi does not insist, but would otherwise look up each buffer as it is posted.
+    if ((offer_->domain_attr->mr_mode & (FI_MR_LOCAL | FI_MR_ENDPOINT)) != 0) register_pool();
     for (Slot slot = receives; slot != 0; --slot) spent_.push_back(slot - 1);
     check(post_receives(), "post receives");
 
@@ -136,7 +84,7 @@ class EndpointLink final : public fabric::Link {
     if (in_flight_ == offer_->tx_attr->size) return Outcome::busy;
     const ssize_t result =
         fi_send(endpoint_.get(), pool_.outgoing(slot) - send_prefix_, send_prefix_ + size, pool_descriptor_,
-                static_cast<AddressBook::Destination&>(remote).entry->second.address, &contexts_[slot]);
+                static_cast<AddressBook::Destination&>(remote).address(), &contexts_[slot]);
     if (result != 0) return result == -FI_EAGAIN ? Outcome::busy : Outcome::failed;
     ++in_flight_;
     return Outcome::posted;
@@ -157,6 +105,11 @@ class EndpointLink final : public fabric::Link {
     const int result = fi_trywait(fabric_.get(), &queue, 1);
     if (result != 0 && result != -FI_EAGAIN) return {};
     return {.descriptor = descriptor_, .ready = result != 0 || !spent_.empty()};
+  }
+
+  bool has_link() override {
+    book_.read_events();
+    return true;
   }
 
   void stop() override {
@@ -189,10 +142,7 @@ class EndpointLink final : public fabric::Link {
          [&](auto made) { return fi_fabric(offer_->fabric_attr, made, nullptr); });
     open(domain_, "open its domain",
          [&](auto made) { return fi_domain(fabric_.get(), offer_.get(), made, nullptr); });
-    open(book_.vector, "open an address vector", [&](auto made) {
-      fi_av_attr shape{.type = offer_->domain_attr->av_type};
-      return fi_av_open(domain_.get(), &shape, made, nullptr);
-    });
+    check(book_.open(fabric_.get(), domain_.get(), *offer_), "open an address vector");
     open(completions_, "open a completion queue", [&](auto made) {
       fi_cq_attr shape{.size = contexts_.size(), .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
       if (fi_cq_open(domain_.get(), &shape, made, nullptr) == 0) return 0;
@@ -201,7 +151,10 @@ class EndpointLink final : public fabric::Link {
     });
     open(endpoint_, "open an endpoint",
          [&](auto made) { return fi_endpoint(domain_.get(), offer_.get(), made, nullptr); });
-    check(fi_ep_bind(endpoint_.get(), &book_.vector->fid, 0), "bind its address vector");
+    check(fi_ep_bind(endpoint_.get(), &book_.vector()->fid, 0), "bind its address vector");
+    // Providers that report nothing there may refuse it.
+    if (info_.remotes_pair_up && book_.events() != nullptr)
+      fi_ep_bind(endpoint_.get(), &book_.events()->fid, 0);
     check(fi_ep_bind(endpoint_.get(), &completions_->fid, FI_TRANSMIT | FI_RECV),
           "bind its completion queue");
     check(fi_enable(endpoint_.get()), "enable its endpoint");
@@ -265,8 +218,8 @@ class EndpointLink final : public fabric::Link {
       return;
     }
     // Whether the length counts the prefix is left open, and the envelope has the true one.
-    harvest.arrived.emplace_back(pool_.incoming(slot),
-                                 std::min<std::size_t>(*length, pool_.shape().message_bytes));
+    harvest.arrived.push_back(
+        {{pool_.incoming(slot), std::min<std::size_t>(*length, pool_.shape().message_bytes)}});
   }
 
   Offer offer_;

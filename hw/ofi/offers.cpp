@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <set>
 
@@ -65,6 +66,13 @@ std::string core_provider(const fi_info& offer) {
   const std::string name = absl::AsciiStrToLower(offer.fabric_attr->prov_name);
   return name.substr(0, name.find(';'));
 }
+
+bool is_software(const fi_info& offer) {
+  constexpr std::array<std::string_view, 6> names{"tcp", "udp", "net", "sockets", "shm", "sm2"};
+  return std::ranges::find(names, core_provider(offer)) != names.end();
+}
+
+bool is_reliable_device(const fi_info& offer) { return merit_of_kind(offer) == 2 && !is_software(offer); }
 
 std::vector<Offer> list_offers(const Wish& wish) {
   std::vector<Offer> offers;

@@ -32,4 +32,10 @@ std::optional<Ipv4> ip_of(const fi_info& offer);
 // The provider that drives the device: "tcp" for "tcp;ofi_rxm".
 std::string core_provider(const fi_info& offer);
 
+// Whether it is an RDM endpoint of a device's own, as on efa, gni and cxi: no layer, and no kernel sockets.
+bool is_reliable_device(const fi_info& offer);
+
+// Whether its provider uses only the kernel's sockets or shared memory.
+bool is_software(const fi_info& offer);
+
 }  // namespace sluice::hw::ofi

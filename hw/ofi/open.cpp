@@ -13,8 +13,13 @@ namespace sluice::hw::ofi {
 namespace {
 
 fabric::Placing placing_of(const fi_info& offer) {
-  fabric::Placing placing{.ip = ip_of(offer), .interface = offer.domain_attr->name};
   const fid_nic* const nic = offer.nic;
+  const bool named = nic != nullptr && nic->device_attr != nullptr && nic->device_attr->name != nullptr;
+  // The verbs provider does not say which bus it is on.
+  fabric::Placing placing =
+      named ? fabric::placing_of_rdma_device(nic->device_attr->name, 1) : fabric::Placing{};
+  placing.ip = ip_of(offer);
+  if (placing.interface.empty()) placing.interface = offer.domain_attr->name;
   if (nic != nullptr && nic->link_attr != nullptr) {
     placing.megabits_per_second = static_cast<std::uint32_t>(nic->link_attr->speed / 1'000'000);
   }
@@ -37,6 +42,12 @@ std::unique_ptr<Driver> open(const RailSpec& spec, PortRange ports) {
   Offer offer = best_offer(wish);
   log::info("ofi:{} uses {} on {}, with {}", name_of(spec.device), offer->fabric_attr->prov_name,
             offer->domain_attr->name, offer->ep_attr->type == FI_EP_RDM ? "an RDM endpoint" : "datagrams");
+  if (spec.dscp != 0) {
+    log::warn(
+        "ofi:{} ignores dscp=, since libfabric's providers do not put it in their packets; use a verbs or "
+        "udp rail for that",
+        name_of(spec.device));
+  }
   const fabric::Placing placing = placing_of(*offer);
   return fabric::open_rail(spec, ports, open_link(spec, std::move(offer)), placing);
 }
@@ -44,15 +55,13 @@ std::unique_ptr<Driver> open(const RailSpec& spec, PortRange ports) {
 // The first question starts every provider.
 void prepare() { list_offers({}); }
 
-// Providers of the kernel's sockets and of shared memory are no devices.
 std::vector<Device> list() {
-  const std::set<std::string> passed_over{"tcp", "udp", "net", "sockets", "shm", "sm2"};
   std::set<std::string> listed;
   std::vector<Device> devices;
   for (const Offer& offer : list_offers({})) {
     const std::string provider = core_provider(*offer);
     const std::string rail = fmt::format("ofi:{}/{}", provider, offer->domain_attr->name);
-    if (passed_over.contains(provider) || !listed.insert(rail).second) continue;
+    if (is_software(*offer) || !listed.insert(rail).second) continue;
     const fabric::Placing placing = placing_of(*offer);
     devices.push_back({.rail = rail,
                        .description = fmt::format("libfabric's {}", offer->fabric_attr->prov_name),

@@ -2,6 +2,8 @@
 #include <absl/strings/numbers.h>
 #include <portals4.h>
 
+#include <csignal>
+
 #include "core/environment.hpp"
 #include "core/error.hpp"
 #include "hw/fabric/arguments.hpp"
@@ -36,13 +38,17 @@ void check(int result, std::string_view action) {
            : fmt::format("error {} of portals4.h; see the library's own log", result));
 }
 
-// It stays open for the life of the process. The reference library's PtlNIFini waits for every peer to agree,
-// which a dead one never does.
 ptl_handle_ni_t open_interface(ptl_interface_t number, ptl_ni_limits_t& limits) {
-  check(PtlInit(), "start");
+  // The reference library's event loop would take SIGCHLD, and reap the program's children.
+  struct sigaction on_child {};
+  sigaction(SIGCHLD, nullptr, &on_child);
+  const int started = PtlInit();
   ptl_handle_ni_t interface {};
-  if (PtlNIInit(number, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, nullptr, &limits, &interface) !=
-      PTL_OK) {
+  const bool opened = started == PTL_OK && PtlNIInit(number, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL,
+                                                     PTL_PID_ANY, nullptr, &limits, &interface) == PTL_OK;
+  sigaction(SIGCHLD, &on_child, nullptr);
+  check(started, "start");
+  if (!opened) {
     fail(Errc::system_failure,
          "Portals cannot open interface {}; check that it exists, is up and may be opened by this user, and "
          "with "
@@ -85,9 +91,11 @@ class PutLink final : public fabric::Link {
   }
 
   ~PutLink() override {
-    if (portal_) close_portal();
-    // Portals cannot cancel a put, so one that has not ended keeps what it will report to.
-    if (in_flight_ != 0) return;
+    // Portals cannot cancel a put, so one that has not ended keeps its memory and what it will report to.
+    if (portal_ && !close_portal()) {
+      pool_.abandon();
+      return;
+    }
     if (source_ != PTL_INVALID_HANDLE) PtlMDRelease(source_);
     if (events_ != PTL_INVALID_HANDLE) PtlEQFree(events_);
   }
@@ -131,7 +139,7 @@ class PutLink final : public fabric::Link {
       } else if (event.type == PTL_EVENT_PUT) {
         entries_[slot].reset();
         spent_.push_back(slot);
-        if (good) harvest.arrived.emplace_back(pool_.incoming(slot), event.mlength);
+        if (good) harvest.arrived.push_back({{pool_.incoming(slot), event.mlength}});
         harvest.dropped_arrivals += good ? 0 : 1;
       }
     }
@@ -157,17 +165,22 @@ class PutLink final : public fabric::Link {
   }
 
   // A portal with entries cannot be freed. The handle of one that was used is void, so the events come first.
-  void close_portal() {
+  // False if a put is still under way, in either direction.
+  bool close_portal() {
     PtlPTDisable(interface_, *portal_);
     const Instant deadline = Clock::now() + std::chrono::milliseconds{100};
     fabric::Harvest unwanted;
+    bool busy = true;
     do {
       read_events(unwanted, SIZE_MAX);
-    } while (in_flight_ != 0 && Clock::now() < deadline);
-    for (const auto& entry : entries_) {
-      if (entry) PtlLEUnlink(*entry);
-    }
+      for (auto& entry : entries_) {
+        if (entry && PtlLEUnlink(*entry) != PTL_IN_USE) entry.reset();
+      }
+      busy = in_flight_ != 0 ||
+             std::ranges::any_of(entries_, [](const auto& entry) { return entry.has_value(); });
+    } while (busy && Clock::now() < deadline);
     PtlPTFree(interface_, *portal_);
+    return !busy;
   }
 
   ptl_handle_ni_t interface_;
@@ -181,6 +194,17 @@ class PutLink final : public fabric::Link {
   std::vector<Slot> spent_;  // used, and not yet appended again
 };
 
+// Only the reference library's setting says where an interface is.
+fabric::Placing placing() {
+  const std::optional<std::string> name = environment("PTL_IFACE_NAME");
+  for (const Interface& each : list_interfaces()) {
+    if (each.name != name) continue;
+    return {
+        .interface = each.name, .numa_node = each.numa_node, .megabits_per_second = each.megabits_per_second};
+  }
+  return {};
+}
+
 std::unique_ptr<Driver> open(const RailSpec& spec, PortRange ports) {
   const fabric::Arguments none(spec, {});
   const std::string name = name_of(spec.device);
@@ -190,15 +214,38 @@ std::unique_ptr<Driver> open(const RailSpec& spec, PortRange ports) {
          name);
   }
   ptl_ni_limits_t limits{};
+  // It stays open for the life of the process. The reference library's PtlNIFini waits for every peer to
+  // agree, which a dead one never does.
   const ptl_handle_ni_t interface = open_interface(number, limits);
   auto link = std::make_unique<PutLink>(interface, fabric::message_bytes_for(spec, limits.max_msg_size));
   link->open();
-  return fabric::open_rail(spec, ports, std::move(link),
-                           {.interface = environment("PTL_IFACE_NAME").value_or("")});
+  return fabric::open_rail(spec, ports, std::move(link), placing());
+}
+
+// Portals has no call that lists its interfaces, and the only way to judge one is to open it.
+std::vector<Device> list() {
+  const fabric::Placing place = placing();
+  // The reference library gives every number to the one that is named.
+  const ptl_interface_t candidates = place.interface.empty() ? 4 : 1;
+  std::vector<Device> devices;
+  for (ptl_interface_t number = 0; number < candidates; ++number) {
+    Device device{.rail = fmt::format("portals:{}", number),
+                  .description = "a Portals 4 interface",
+                  .numa_node = place.numa_node,
+                  .megabits_per_second = place.megabits_per_second};
+    try {
+      ptl_ni_limits_t limits{};
+      PtlNIFini(open_interface(number, limits));
+    } catch (const Error& error) {
+      device.obstacle = error.what();
+    }
+    if (number == 0 || device.obstacle.empty()) devices.push_back(std::move(device));
+  }
+  return devices;
 }
 
 }  // namespace
 }  // namespace sluice::hw::portals
 
-extern "C"
-    [[gnu::visibility("default")]] const sluice::hw::Plugin sluice_plugin{.open = sluice::hw::portals::open};
+extern "C" [[gnu::visibility("default")]] const sluice::hw::Plugin sluice_plugin{
+    .open = sluice::hw::portals::open, .list_devices = sluice::hw::portals::list};

@@ -46,7 +46,10 @@ ucs_status_t Endpoints::failed(void* self, uct_ep_h endpoint, ucs_status_t /*cau
 class MessageLink final : public fabric::Link {
  public:
   MessageLink(std::unique_ptr<Endpoints> endpoints, const Resource& resource, std::uint32_t message_bytes)
-      : Link({.kind = "ucx/" + resource.transport, .send_depth = 1, .receive_depth = receive_slots / 2},
+      : Link({.kind = "ucx/" + resource.transport,
+              .send_depth = 1,
+              .receive_depth = receive_slots / 2,
+              .remotes_pair_up = resource.transport.starts_with("ud_")},
              {.message_bytes = message_bytes, .receive_slots = receive_slots}),
         endpoints_(std::move(endpoints)),
         transport_(endpoints_->transport) {
@@ -140,7 +143,7 @@ class MessageLink final : public fabric::Link {
       return UCS_OK;
     }
     std::memcpy(self.room_.data(), data, size);
-    self.harvest_->arrived.push_back(self.room_.first(size));
+    self.harvest_->arrived.push_back({self.room_.first(size)});
     self.room_ = self.room_.subspan(space);
     return UCS_OK;
   }

@@ -1,4 +1,5 @@
 // The plugin's entry: works out what a ucx rail's spec asks for, from TRANSPORT[/DEVICE].
+#include <absl/strings/numbers.h>
 #include <fmt/format.h>
 
 #include "core/error.hpp"
@@ -27,6 +28,13 @@ Resource find_resource(const std::string& transport, const std::string& device) 
        names.empty() ? "see `ucx_info -d`" : fmt::format("use one of {}", fmt::join(names, ", ")));
 }
 
+fabric::Placing placing_of(const Resource& resource) {
+  const std::size_t colon = resource.device.find(':');
+  std::uint32_t port = 0;
+  if (colon == std::string::npos || !absl::SimpleAtoi(resource.device.substr(colon + 1), &port)) return {};
+  return fabric::placing_of_rdma_device(resource.device.substr(0, colon), port);
+}
+
 std::unique_ptr<Driver> open(const RailSpec& spec, PortRange ports) {
   const fabric::Arguments none(spec, {});
   auto [transport, device] = fabric::split_at_slash(name_of(spec.device));
@@ -38,7 +46,9 @@ std::unique_ptr<Driver> open(const RailSpec& spec, PortRange ports) {
                .numa_node = interface.numa_node,
                .megabits_per_second = interface.megabits_per_second};
   }
-  return fabric::open_rail(spec, ports, open_link(spec, find_resource(transport, device)), placing);
+  const Resource resource = find_resource(transport, device);
+  if (transport != "tcp") placing = placing_of(resource);
+  return fabric::open_rail(spec, ports, open_link(spec, resource), placing);
 }
 
 // Those that tcp runs on are listed for udp.
@@ -46,8 +56,11 @@ std::vector<Device> list() {
   std::vector<Device> devices;
   for (const Resource& each : list_resources()) {
     if (!each.transport.starts_with("ud_") && !each.transport.starts_with("dc_")) continue;
-    devices.push_back(
-        {.rail = fmt::format("ucx:{}/{}", each.transport, each.device), .description = "a UCX transport"});
+    const fabric::Placing placing = placing_of(each);
+    devices.push_back({.rail = fmt::format("ucx:{}/{}", each.transport, each.device),
+                       .description = "a UCX transport",
+                       .numa_node = placing.numa_node,
+                       .megabits_per_second = placing.megabits_per_second});
   }
   return devices;
 }

@@ -5,5 +5,5 @@ if(NOT ibverbs_FOUND)
 endif()
 
 sluice_driver(verbs
-  SOURCES datagram_link.cpp open.cpp pairs.cpp port.cpp
+  SOURCES datagram_link.cpp open.cpp pairs.cpp port.cpp resolver.cpp
   USES sluice_fabric PkgConfig::ibverbs)

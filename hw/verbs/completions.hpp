@@ -1,21 +1,46 @@
-// A completion queue that can be slept on. The driver's thread owns it.
+// Completion queues that can be slept on. One thread owns them.
 #pragma once
+
+#include <fcntl.h>
 
 #include <array>
 #include <span>
 #include <utility>
 
+#include "core/error.hpp"
 #include "hw/verbs/port.hpp"
 
 namespace sluice::hw::verbs {
+
+// It outlives its queues.
+class Channel {
+ public:
+  explicit Channel(const Port& port) : channel_(ibv_create_comp_channel(port.context())) {
+    if (!channel_) fail_system("make a completion channel on " + port.name());
+    fcntl(descriptor(), F_SETFL, O_NONBLOCK);
+  }
+
+  [[nodiscard]] ibv_comp_channel* get() const { return channel_.get(); }
+  [[nodiscard]] int descriptor() const { return channel_->fd; }
+
+  // Makes the descriptor unreadable again.
+  void clear() const {
+    ibv_cq* queue = nullptr;
+    void* unused = nullptr;
+    while (ibv_get_cq_event(get(), &queue, &unused) == 0) ibv_ack_cq_events(queue, 1);
+  }
+
+ private:
+  Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+};
 
 class Completions {
  public:
   static constexpr int burst = 64;
 
   // False, with errno set, if the device has no room.
-  [[nodiscard]] bool open(const Port& port, int size) {
-    queue_.reset(ibv_create_cq(port.context(), size, nullptr, port.channel(), 0));
+  [[nodiscard]] bool open(const Channel& channel, int size) {
+    queue_.reset(ibv_create_cq(channel.get()->context, size, nullptr, channel.get(), 0));
     return queue_ != nullptr;
   }
 
@@ -27,7 +52,7 @@ class Completions {
     return {entries_.data(), std::exchange(found_, 0)};
   }
 
-  // Whether some are there already: only later ones wake the port's channel.
+  // Whether some are there already: only later ones wake the channel.
   bool arm() {
     ibv_req_notify_cq(get(), 0);
     if (found_ == 0) fetch();
@@ -39,7 +64,7 @@ class Completions {
 
   Owned<ibv_cq, ibv_destroy_cq> queue_;
   std::size_t found_ = 0;
-  std::array<ibv_wc, burst> entries_;
+  std::array<ibv_wc, burst> entries_{};
 };
 
 }  // namespace sluice::hw::verbs

@@ -2,10 +2,11 @@
 
 #include "core/error.hpp"
 #include "core/locator.hpp"
+#include "core/log.hpp"
 #include "hw/fabric/rail.hpp"
+#include "hw/socket.hpp"
 #include "hw/verbs/completions.hpp"
-#include "hw/verbs/gid.hpp"
-#include "hw/verbs/pairs.hpp"
+#include "hw/verbs/resolver.hpp"
 
 namespace sluice::hw::verbs {
 namespace {
@@ -28,43 +29,46 @@ struct [[gnu::packed]] Name {
 };
 
 struct Destination final : fabric::Remote {
-  Owned<ibv_ah, ibv_destroy_ah> handle;
-  Name name;
-};
+  bool ready() override {
+    if (!way->done.load(std::memory_order_acquire)) return false;  // pairs with Resolver::resolve
+    handle = way->handle.get();
+    given_up = given_up || handle == nullptr;
+    return true;
+  }
 
-// Ends of different kinds would drop each other's packets in silence.
-std::string kind_of(const Port& port) {
-  if (!port.is_roce()) return "verbs/ib";
-  if (port.gid().gid_type != IBV_GID_TYPE_ROCE_V2) return "verbs/roce1";
-  return ipv4_of(port.gid().gid) ? "verbs/roce2/ipv4" : "verbs/roce2/ipv6";
-}
+  ibv_ah* handle = nullptr;
+  Name name;
+  std::shared_ptr<Resolver::Way> way;
+};
 
 class DatagramLink final : public fabric::Link {
  public:
-  DatagramLink(Port port, std::uint32_t message_bytes, const std::optional<RdmaLimits>& rdma)
-      : Link({.kind = kind_of(port), .send_depth = send_depth, .receive_depth = receive_slots * 3 / 4},
+  DatagramLink(std::shared_ptr<Port> port, std::uint32_t message_bytes,
+               const std::optional<Pairs::Settings>& rdma)
+      : Link({.kind = std::string(kind_of(port->origin().gid)),
+              .send_depth = send_depth,
+              .receive_depth = receive_slots * 3 / 4},
              {.message_bytes = message_bytes,
               .prefix_bytes = sizeof(ibv_grh),
               .receive_slots = receive_slots}),
         port_(std::move(port)),
-        domain_(ibv_alloc_pd(port_.context())) {
+        rdma_(rdma),
+        domain_(ibv_alloc_pd(port_->context())) {
     if (!domain_) fail_for_room("a protection domain");
     region_.reset(
         ibv_reg_mr(domain_.get(), pool_.bytes().data(), pool_.bytes().size(), IBV_ACCESS_LOCAL_WRITE));
-    if (!region_) fabric::fail_to_pin(port_.name(), pool_, errno_text());
-    if (!completions_.open(port_, send_depth + receive_slots)) fail_for_room("a completion queue");
+    if (!region_) fabric::fail_to_pin(port_->name(), pool_, errno_text());
+    if (!completions_.open(channel_, send_depth + receive_slots)) fail_for_room("a completion queue");
     create_queue_pair();
-    if (const int error = start()) fail_system("start a queue pair on " + port_.name(), error);
-    info_.name = fabric::name_from(Name{port_.location(), queue_pair_->qp_num, queue_key_});
-    if (rdma) pairs_.emplace(port_, *rdma);
+    if (const int error = start()) fail_system("start a queue pair on " + port_->name(), error);
+    take_name();
   }
 
   std::unique_ptr<fabric::Remote> connect(Bytes name) override {
     auto destination = std::make_unique<Destination>();
     if (!take(name, destination->name)) return nullptr;
-    ibv_ah_attr way = port_.way_to(destination->name.location);
-    destination->handle.reset(ibv_create_ah(domain_.get(), &way));
-    return destination->handle ? std::move(destination) : nullptr;
+    destination->way = resolver_.find(destination->name.location);
+    return destination;
   }
 
   Outcome send(fabric::Remote& remote, Slot slot, std::uint32_t size) override {
@@ -79,7 +83,7 @@ class DatagramLink final : public fabric::Link {
     request.next = &sends_[posted_ % send_depth].request;
     request.send_flags = (size <= inline_bytes_ ? IBV_SEND_INLINE : 0) |
                          (posted_ % sends_per_signal == 0 ? IBV_SEND_SIGNALED : 0);
-    request.wr.ud = {destination.handle.get(), destination.name.queue_pair, destination.name.queue_key};
+    request.wr.ud = {destination.handle, destination.name.queue_pair, destination.name.queue_key};
     return Outcome::posted;
   }
 
@@ -99,7 +103,10 @@ class DatagramLink final : public fabric::Link {
     if (spent_.size() >= receives_per_post) post_receives();
     for (const ibv_wc& done : completions_.poll()) {
       const bool good = done.status == IBV_WC_SUCCESS;
-      broken_ = broken_ || !good;
+      if (!good) [[unlikely]] {
+        port_->report("a datagram", done);
+        broken_ = true;
+      }
       if ((done.wr_id & receive_mark) == 0) {
         while (reaped_ <= done.wr_id) harvest.finished.push_back(sends_[reaped_++ % send_depth].slot);
         harvest.failed_sends += good ? 0 : 1;
@@ -108,22 +115,34 @@ class DatagramLink final : public fabric::Link {
       const auto slot = static_cast<Slot>(done.wr_id);
       spent_.push_back(slot);
       if (good && done.byte_len >= sizeof(ibv_grh)) {
-        harvest.arrived.emplace_back(pool_.incoming(slot), done.byte_len - sizeof(ibv_grh));
+        std::byte* const message = pool_.incoming(slot);
+        harvest.arrived.push_back(
+            {{message, done.byte_len - sizeof(ibv_grh)},
+             over_ip_ && marks_congestion(traffic_class_in(message - sizeof(ibv_grh), over_ipv4_))});
       }
     }
   }
 
   fabric::Wait arm() override {
     if (broken_) return {};
-    port_.clear_channel();
-    const bool frames = completions_.arm();
-    const bool transfers = pairs_ && pairs_->arm();
-    return {.descriptor = port_.channel()->fd, .ready = frames || transfers};
+    channel_.clear();
+    return {.descriptor = channel_.descriptor(), .ready = completions_.arm()};
   }
 
   void stop() override { queue_pair_.reset(); }
-  bool has_link() override { return port_.has_link(); }
-  Rdma* rdma() override { return pairs_ ? &*pairs_ : nullptr; }
+  bool has_link() override { return port_->has_link(); }
+
+  bool take_move() override {
+    if (!port_->take_move()) return false;
+    take_name();
+    // Sends that nothing signals would keep the old handles, and those the old GID's place in the table.
+    broken_ = true;
+    return true;
+  }
+
+  [[nodiscard]] std::shared_ptr<Rdma> open_rdma() const override {
+    return rdma_ ? std::make_shared<Pairs>(port_, *rdma_) : nullptr;
+  }
 
  private:
   struct Send {
@@ -136,7 +155,11 @@ class DatagramLink final : public fabric::Link {
     const std::string cause = errno_text();
     fail(Errc::system_failure,
          "{} has no room for {}: {}; see who holds it with `rdma resource`, and raise `ulimit -l`",
-         port_.name(), what, cause);
+         port_->name(), what, cause);
+  }
+
+  void take_name() {
+    info_.name = fabric::name_from(Name{port_->origin().location(), queue_pair_->qp_num, queue_key_});
   }
 
   // No query says how much a device sends inline.
@@ -155,7 +178,7 @@ class DatagramLink final : public fabric::Link {
 
   // Returns an errno, or zero.
   int start() {
-    ibv_qp_attr next{.qp_state = IBV_QPS_INIT, .qkey = queue_key_, .port_num = port_.number()};
+    ibv_qp_attr next{.qp_state = IBV_QPS_INIT, .qkey = queue_key_, .port_num = port_->number()};
     const auto enter = [&](ibv_qp_state state, int fields) {
       next.qp_state = state;
       return ibv_modify_qp(queue_pair_.get(), &next, IBV_QP_STATE | fields);
@@ -171,11 +194,20 @@ class DatagramLink final : public fabric::Link {
   // Any error may stop the queue pair. A reset keeps its number, so peers see only some lost frames.
   [[gnu::cold]] void restart(fabric::Harvest& harvest) {
     ibv_qp_attr reset{.qp_state = IBV_QPS_RESET};
-    if (ibv_modify_qp(queue_pair_.get(), &reset, IBV_QP_STATE) != 0) return;
+    if (const int error = ibv_modify_qp(queue_pair_.get(), &reset, IBV_QP_STATE)) return say_stuck(error);
     while (!completions_.poll().empty()) ++harvest.dropped_arrivals;
     while (reaped_ < posted_) harvest.finished.push_back(sends_[reaped_++ % send_depth].slot);
     broken_ = false;
-    if (start() != 0) broken_ = true;
+    if (const int error = start()) say_stuck(error);
+  }
+
+  void say_stuck(int error) {
+    broken_ = true;
+    if (std::exchange(said_stuck_, true)) return;
+    log::warn(
+        "verbs:{} cannot restart its queue pair ({}), and keeps trying; see `dmesg`, and restart this "
+        "process if the device was reset",
+        port_->name(), errno_text(error));
   }
 
   void post_receives() {
@@ -196,16 +228,21 @@ class DatagramLink final : public fabric::Link {
     }
   }
 
-  Port port_;
+  std::shared_ptr<Port> port_;
+  std::optional<Pairs::Settings> rdma_;
+  bool over_ip_ = port_->origin().gid.gid_type == IBV_GID_TYPE_ROCE_V2;
+  bool over_ipv4_ = ipv4_of(port_->origin().gid.gid).has_value();
   Domain domain_;
+  Resolver resolver_{*port_, domain_.get()};
   Region region_;
+  Channel channel_{*port_};
   Completions completions_;
   QueuePair queue_pair_;
-  std::optional<Pairs> pairs_;
   // Keys with the top bit set are for the privileged.
   std::uint32_t queue_key_ = static_cast<std::uint32_t>(random_id()) >> 1U;
   std::uint32_t inline_bytes_ = 0;
   bool broken_ = false;
+  bool said_stuck_ = false;
   std::uint64_t posted_ = 0;
   std::uint64_t rung_ = 0;
   std::uint64_t reaped_ = 0;
@@ -215,8 +252,8 @@ class DatagramLink final : public fabric::Link {
 
 }  // namespace
 
-std::unique_ptr<fabric::Link> open_link(Port port, std::uint32_t message_bytes,
-                                        const std::optional<RdmaLimits>& rdma) {
+std::unique_ptr<fabric::Link> open_link(std::shared_ptr<Port> port, std::uint32_t message_bytes,
+                                        const std::optional<Pairs::Settings>& rdma) {
   return std::make_unique<DatagramLink>(std::move(port), message_bytes, rdma);
 }
 

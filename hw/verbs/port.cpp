@@ -4,12 +4,10 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <bit>
 #include <filesystem>
-#include <fstream>
 
 #include "core/error.hpp"
-#include "hw/verbs/gid.hpp"
+#include "core/log.hpp"
 
 namespace sluice::hw::verbs {
 namespace {
@@ -46,8 +44,6 @@ ibv_context* open_device(const std::string& name) {
                      : fmt::format("use one of {}", fmt::join(names, ", ")));
 }
 
-void never_block(int descriptor) { fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK); }
-
 }  // namespace
 
 // The kernel's list, which also has those that libibverbs passes over.
@@ -69,10 +65,12 @@ Port::Port(const PortChoice& choice) : choice_(choice), context_(open_device(cho
   if (const int error = ibv_query_device(context(), &device_)) fail_system("query " + name(), error);
   choose_port();
   choose_gid();
-  channel_.reset(ibv_create_comp_channel(context()));
-  if (!channel_) fail_system("make a completion channel on " + name());
-  never_block(channel_->fd);
-  never_block(context_->async_fd);
+  if (is_roce() && choice.service_level > 7) {
+    fail(Errc::invalid_argument,
+         "sl={} is not allowed on RoCE, where it is the VLAN priority; give a number from 0 to 7",
+         choice.service_level);
+  }
+  fcntl(context_->async_fd, F_SETFL, O_NONBLOCK);
 }
 
 void Port::choose_port() {
@@ -95,16 +93,23 @@ void Port::choose_port() {
        is_roce() ? "bring up the interface that `rdma link` shows for it, and " : "");
 }
 
-void Port::choose_gid() {
+std::vector<ibv_gid_entry> Port::gid_table() const {
   std::vector<ibv_gid_entry> table;
-  std::vector<std::uint32_t> indices;
   // An address handle has eight bits for the index.
   for (int index = 0; index < std::min(port_.gid_tbl_len, 256); ++index) {
     ibv_gid_entry entry{};
-    if (ibv_query_gid_ex(context(), number_, index, &entry, 0) != 0) continue;
-    indices.push_back(index);
-    if (choice_.gid_index.value_or(index) == entry.gid_index) table.push_back(entry);
+    if (ibv_query_gid_ex(context(), number_, index, &entry, 0) == 0) table.push_back(entry);
   }
+  return table;
+}
+
+void Port::choose_gid() {
+  std::vector<ibv_gid_entry> table = gid_table();
+  std::vector<std::uint32_t> indices(table.size());
+  std::ranges::transform(table, indices.begin(), &ibv_gid_entry::gid_index);
+  std::erase_if(table, [&](const auto& entry) {
+    return choice_.gid_index.value_or(entry.gid_index) != entry.gid_index;
+  });
   const ibv_gid_entry* const best = best_gid(table, choice_.ip);
   if (indices.empty()) {
     fail(Errc::system_failure,
@@ -114,52 +119,79 @@ void Port::choose_gid() {
     fail(Errc::invalid_argument, "port {} of {} has no GID at index {}; use one of {}", number_, name(),
          choice_.gid_index.value_or(0), fmt::join(indices, ", "));
   }
-  gid_ = *best;
+  origin_ = {.gid = *best,
+             .lid = port_.lid,
+             .always_global = is_roce() || (port_.flags & IBV_QPF_GRH_REQUIRED) != 0,
+             .service_level = choice_.service_level,
+             .traffic_class = choice_.traffic_class};
 }
 
-std::uint32_t Port::megabits_per_second() const {
-  double gigabits = 0;
-  std::ifstream(fmt::format("{}/{}/ports/{}/rate", sysfs, name(), number_)) >> gigabits;
-  return static_cast<std::uint32_t>(gigabits * 1000);
+// A subnet manager may give the port another LID or prefix, and an IP address that is added again may get
+// another place in the table. Only this thread writes the origin.
+void Port::look_for_move() {
+  ibv_port_attr now{};
+  if (ibv_query_port(context(), number_, &now) != 0) return;
+  std::vector<ibv_gid_entry> table = gid_table();
+  std::erase_if(table, [&](const ibv_gid_entry& entry) {
+    if (!is_roce()) return entry.gid_index != origin_.gid.gid_index;
+    return entry.gid_type != origin_.gid.gid_type ||
+           std::memcmp(&entry.gid, &origin_.gid.gid, sizeof entry.gid) != 0;
+  });
+  if (table.empty()) return;
+  Origin next = origin_;
+  next.gid = table.front();
+  next.lid = now.lid;
+  if (next.location() == origin_.location() && next.gid.gid_index == origin_.gid.gid_index) return;
+  log::info("verbs:{} now has LID {} and GID index {}", name(), next.lid, next.gid.gid_index);
+  moved_ = true;
+  const std::scoped_lock lock(mutex_);
+  origin_ = next;
 }
 
-int Port::numa_node() const {
-  int node = -1;
-  std::ifstream(fmt::format("{}/{}/device/numa_node", sysfs, name())) >> node;
-  return node;
+Origin Port::origin() const {
+  const std::scoped_lock lock(mutex_);
+  return origin_;
 }
 
-Location Port::location() const { return {std::bit_cast<decltype(Location::gid)>(gid_.gid), port_.lid}; }
+void Port::hold_reachable(const Location& peer) {
+  const std::scoped_lock lock(mutex_);
+  reachable_.push_back(peer);
+}
 
-ibv_ah_attr Port::way_to(const Location& peer) const {
-  const auto gid = std::bit_cast<ibv_gid>(peer.gid);
-  const bool global = is_roce() || (port_.flags & IBV_QPF_GRH_REQUIRED) != 0 ||
-                      gid.global.subnet_prefix != gid_.gid.global.subnet_prefix;
-  return {.grh = {.dgid = gid,
-                  .sgid_index = static_cast<std::uint8_t>(gid_.gid_index),
-                  .hop_limit = 64,
-                  .traffic_class = choice_.traffic_class},
-          .dlid = peer.lid,
-          .sl = choice_.service_level,
-          .is_global = global,
-          .port_num = number_};
+void Port::drop_reachable(const Location& peer) {
+  const std::scoped_lock lock(mutex_);
+  reachable_.erase(std::ranges::find(reachable_, peer));
+}
+
+bool Port::is_quick_to_reach(const Location& peer) const {
+  const std::scoped_lock lock(mutex_);
+  return !is_roce() || peer == origin_.location() || std::ranges::find(reachable_, peer) != reachable_.end();
+}
+
+void Port::report(std::string_view what, const ibv_wc& failure) {
+  // Those are only what follows from an earlier one.
+  if (failure.status == IBV_WC_WR_FLUSH_ERR) return;
+  const std::uint64_t bit = std::uint64_t{1} << (static_cast<unsigned>(failure.status) % 64);
+  if ((reported_.fetch_or(bit, std::memory_order_relaxed) & bit) != 0) return;
+  log::warn(
+      "verbs:{} had {} fail with '{}' (vendor's code {:#x}), and goes on; if speed suffers, compare the MTU, "
+      "sl= and flow control of the ports and switches",
+      name(), what, ibv_wc_status_str(failure.status), failure.vendor_err);
 }
 
 bool Port::has_link() {
-  ibv_async_event event{};
-  while (ibv_get_async_event(context(), &event) == 0) {
-    const bool of_port = event.event_type == IBV_EVENT_PORT_ACTIVE || event.event_type == IBV_EVENT_PORT_ERR;
-    if (of_port && event.element.port_num == number_) active_ = event.event_type == IBV_EVENT_PORT_ACTIVE;
-    if (event.event_type == IBV_EVENT_DEVICE_FATAL) active_ = false;
-    ibv_ack_async_event(&event);
+  bool may_have_moved = false;
+  for (ibv_async_event event{}; ibv_get_async_event(context(), &event) == 0; ibv_ack_async_event(&event)) {
+    const auto is = [&](auto... types) {
+      return ((event.event_type == types) || ...) && event.element.port_num == number_;
+    };
+    if (is(IBV_EVENT_PORT_ACTIVE)) active_ = true;
+    if (is(IBV_EVENT_PORT_ERR) || event.event_type == IBV_EVENT_DEVICE_FATAL) active_ = false;
+    may_have_moved |=
+        is(IBV_EVENT_PORT_ACTIVE, IBV_EVENT_LID_CHANGE, IBV_EVENT_GID_CHANGE, IBV_EVENT_CLIENT_REREGISTER);
   }
+  if (may_have_moved) look_for_move();
   return active_;
-}
-
-void Port::clear_channel() const {
-  ibv_cq* queue = nullptr;
-  void* unused = nullptr;
-  while (ibv_get_cq_event(channel(), &queue, &unused) == 0) ibv_ack_cq_events(queue, 1);
 }
 
 }  // namespace sluice::hw::verbs

@@ -41,6 +41,8 @@ struct RegionOptions {
   std::uint64_t base = 0;    // the offset by which peers name the first byte, such as its address
   // It must outlive the region, which only the endpoint itself then serves.
   Tally* tally = nullptr;
+  // Its pages may be unmapped or replaced while it is open, so RDMA registers them anew for each transfer.
+  bool remappable = false;
 };
 
 // Memory that peers may reach, from Endpoint::expose until it is closed. It must not outlive the endpoint.

@@ -231,6 +231,7 @@ typedef struct sluice_region_options {
   bool tallied; /* for sluice_region_tally */
   uint64_t key;
   uint64_t base;
+  bool remappable; /* its pages may be unmapped or replaced while it is open */
 } sluice_region_options;
 
 sluice_error sluice_expose(sluice_endpoint* endpoint, void* data, size_t size,

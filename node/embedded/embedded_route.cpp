@@ -132,7 +132,17 @@ class EmbeddedRoute final : public HomeRoute {
     engine_.lookup(port_, node, name, token, patience, cookie);
   }
 
-  Memory allocate(std::size_t size) override { return allocations_->allocate(size); }
+  Memory allocate(std::size_t size) override {
+    struct Pinned {
+      Memory memory;
+      std::shared_ptr<void> promise;  // ends first
+    };
+    Memory memory = allocations_->allocate(size);
+    std::shared_ptr<void> promise = engine_.keep_pinned({memory.data(), size});
+    if (promise == nullptr) return memory;
+    return {{std::make_shared<Pinned>(Pinned{memory, std::move(promise)}), memory.data()}, size};
+  }
+  std::shared_ptr<void> keep_pinned(Bytes bytes) override { return engine_.keep_pinned(bytes); }
   [[nodiscard]] std::optional<Backing> backing(Bytes bytes) const override {
     return allocations_->find(bytes);
   }

@@ -13,6 +13,6 @@ if(TARGET sluice_verbs AND TARGET sluice_ofi AND TARGET sluice_ucx)
   sluice_test(fabrics SOURCES host_test.cpp USES sluice_conformance LABEL system)
   add_dependencies(fabrics_test sluice_verbs sluice_ofi sluice_ucx sluice_cli strict_provider sluice-fi)
 
-  sluice_guest_test(roce SOURCES roce_test.cpp USES sluice_conformance sluice_dataplane)
-  add_dependencies(roce_test sluice_verbs sluice_ofi sluice_ucx sluice_cli)
+  sluice_guest_test(roce SOURCES roce_test.cpp USES sluice_conformance sluice_dataplane sluice)
+  add_dependencies(roce_test sluice_verbs sluice_ofi sluice_ucx sluice_cli sluiced)
 endif()

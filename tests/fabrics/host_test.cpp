@@ -32,6 +32,7 @@ INSTANTIATE_TEST_SUITE_P(Fabrics, Conformance,
                              within("LikeGni", "ofi:strict/gni"),
                              within("LikeCxi", "ofi:strict/cxi"),
                              within("LikeEfa", "ofi:strict/efa"),
+                             within("LikeEfaDatagrams", "ofi:strict/efa_dgram"),
                          }),
                          testing::PrintToStringParamName());
 
@@ -66,6 +67,30 @@ TEST(Fabrics, OptionsThatAreWrongOrWouldBeIgnoredAreRefused) {
     expect_refusal("ofi:tcp/lo,type=msg", "type=msg", "dgram, rdm");
     expect_refusal("ucx:tcp/lo,dscp=26", "'dscp' is not an option", "mtu=");
   });
+}
+
+TEST(Fabrics, OfiSaysThatItIgnoresDscp) {
+  SLUICE_REQUIRE_NAMESPACES();
+  const Host host;
+  EXPECT_THAT(in_child([] { open_rail("ofi:strict/cxi,dscp=26"); }, &host),
+              testing::HasSubstr("ignores dscp="));
+}
+
+TEST(Fabrics, OfiCountsTheSendsThatAReliableDeviceFails) {
+  SLUICE_REQUIRE_NAMESPACES();
+  const Host host;
+  const Process echo = start_echo("ofi:strict/efa", {.host = &host});
+  const auto call = [&] {
+    Caller caller("ofi:strict/efa", "127.0.0.1", default_port + 1);
+    expect_traffic(caller, 2);
+    kill(echo.pid(), SIGKILL);
+    EXPECT_TRUE(eventually([&] {
+      caller.flood(caller.echo(), 32);
+      caller.rail().receive();
+      return caller.rail().counters().send_failures.get() > 1000;  // more than it has buffers
+    }));
+  };
+  in_child(call, &host);
 }
 
 TEST(Fabrics, OfiNeverChoosesSluicesOwnProvider) {
@@ -104,6 +129,29 @@ TEST(Fabrics, VerbsPrefersAGidThatRoutes) {
     EXPECT_EQ(hw::verbs::best_gid(table, {}), &table.back());
   }
   EXPECT_EQ(hw::verbs::best_gid(table, {}), nullptr);
+}
+
+TEST(Fabrics, VerbsAddressesInfiniBandByLidAndLeavesItsSubnetByGid) {
+  using hw::verbs::Origin;
+  const auto port = [](std::uint64_t subnet, std::uint16_t lid) {
+    const ibv_gid gid{.global = {htobe64(subnet), htobe64(lid)}};
+    return Origin{.gid = {.gid = gid, .gid_index = 3, .port_num = 2},
+                  .lid = lid,
+                  .service_level = 9,
+                  .traffic_class = 106};
+  };
+  Origin here = port(1, 10);
+  const ibv_ah_attr near = here.way_to(port(1, 20).location());
+  EXPECT_EQ(std::tuple(near.dlid, near.sl, near.is_global, near.port_num), std::tuple(20, 9, 0, 2));
+  const ibv_ah_attr far = here.way_to(port(2, 30).location());
+  EXPECT_EQ(std::tuple(far.is_global, be64toh(far.grh.dgid.global.interface_id), far.grh.sgid_index,
+                       far.grh.traffic_class),
+            std::tuple(1, 30, 3, 106));
+  here.always_global = true;
+  EXPECT_EQ(here.way_to(port(1, 20).location()).is_global, 1);
+
+  const ibv_grh header{.version_tclass_flow = htobe32(0x66bf'ffff)};
+  EXPECT_EQ(hw::verbs::traffic_class_in(reinterpret_cast<const std::byte*>(&header), false), 0x6b);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <deque>
 #include <map>
 
-#include "hw/fabric/format.hpp"
+#include "hw/fabric/directory.hpp"
 #include "hw/socket.hpp"
 #include "tests/support/network.hpp"
 
@@ -17,23 +17,33 @@ using test::eventually;
 using Message = std::vector<std::byte>;
 
 struct Station {
-  bool stalled = false;  // sends to it do not end, as on a reliable fabric
+  bool stalled = false;    // sends to it do not end, as on a reliable fabric
+  bool resolving = false;  // the way to it is not yet known
+  bool unreachable = false;
+  bool congested = false;
+  std::optional<int> moves_to;
   std::size_t carried = 0;
   std::deque<Message> inbox;
 };
 
 struct Fabric {
   std::map<int, Station> stations;
+  bool remotes_pair_up = false;
   std::size_t remotes = 0;
+  std::size_t remotes_made = 0;
 };
 
 class MemoryLink final : public Link {
  public:
   MemoryLink(Fabric& fabric, int station, const std::string& kind)
-      : Link({.kind = kind, .name = name_from(station), .send_depth = 256, .receive_depth = 64},
+      : Link({.kind = kind,
+              .name = name_from(station),
+              .send_depth = 256,
+              .receive_depth = 64,
+              .remotes_pair_up = fabric.remotes_pair_up},
              {.message_bytes = 1024}),
         fabric_(fabric),
-        station_(fabric.stations[station]) {}
+        station_(&fabric.stations[station]) {}
 
   std::unique_ptr<Remote> connect(Bytes name) override {
     return std::make_unique<Way>(fabric_, load<int>(name.data()));
@@ -54,14 +64,30 @@ class MemoryLink final : public Link {
       harvest.finished.push_back(send.slot);
       return true;
     });
-    held_ = std::exchange(station_.inbox, {});
-    for (Message& message : held_) harvest.arrived.emplace_back(message);
+    held_ = std::exchange(station_->inbox, {});
+    for (Message& message : held_) harvest.arrived.push_back({message, station_->congested});
+  }
+
+  bool take_move() override {
+    const std::optional<int> place = std::exchange(station_->moves_to, {});
+    if (!place) return false;
+    station_ = &fabric_.stations[*place];
+    info_.name = name_from(*place);
+    return true;
   }
 
  private:
   struct Way final : Remote {
-    Way(Fabric& on, int to) : fabric(on), station(to) { ++fabric.remotes; }
+    Way(Fabric& on, int to) : fabric(on), station(to) {
+      ++fabric.remotes;
+      ++fabric.remotes_made;
+    }
     ~Way() override { --fabric.remotes; }
+
+    bool ready() override {
+      given_up = fabric.stations[station].unreachable;
+      return !fabric.stations[station].resolving;
+    }
 
     Fabric& fabric;
     int station;
@@ -74,7 +100,7 @@ class MemoryLink final : public Link {
   };
 
   Fabric& fabric_;
-  Station& station_;
+  Station* station_;
   std::vector<Send> sends_;
   std::deque<Message> held_;
 };
@@ -164,6 +190,72 @@ TEST_F(FabricRail, FindsAPeerThatRestartedElsewhereOnTheFabricAndSaysNothing) {
     client->receive();
     return fabric_.remotes == 1;
   }));
+}
+
+TEST_F(FabricRail, FramesUseTheKernelUntilTheWayIsFoundAndIfItIsNot) {
+  for (const bool unreachable : {false, true}) {
+    fabric_ = {};
+    fabric_.stations[2] = {.resolving = true, .unreachable = unreachable};
+    const auto client = open(1);
+    const auto server = open(2);
+    ASSERT_TRUE(eventually([&] { return talk(*client, *server) && fabric_.remotes == 2; }));
+    for (int round = 0; round < 3; ++round) ASSERT_TRUE(eventually([&] { return talk(*client, *server); }));
+    EXPECT_EQ(fabric_.stations[2].carried, 0);
+    fabric_.stations[2].resolving = false;
+    EXPECT_TRUE(unreachable ? eventually([&] {
+      return talk(*client, *server) && client->carrier(server->info().address) == "udp";
+    })
+                            : joins(*client, *server, 2));
+  }
+}
+
+TEST_F(FabricRail, PeersFollowARailThatMovesAndHearOfCongestion) {
+  const auto client = open(1);
+  const auto server = open(2);
+  ASSERT_TRUE(joins(*client, *server, 2));
+  fabric_.stations[2].moves_to = 3;
+  server->link_up(Clock::now());
+  ASSERT_TRUE(joins(*client, *server, 3));
+  fabric_.stations[3].congested = true;
+  EXPECT_TRUE(eventually([&] {
+    send(*client, server->info().address);
+    client->receive();
+    const auto frames = server->receive();
+    return !frames.empty() && frames.back().congested;
+  }));
+}
+
+TEST_F(FabricRail, KeepsItsHalfOfAPairThroughAnySilenceButNotARestart) {
+  fabric_.remotes_pair_up = true;
+  MemoryLink link(fabric_, 1, "memory");
+  const RailInfo info;
+  RailCounters counters;
+  SideSocket socket(bind_udp(Ipv4{INADDR_LOOPBACK}, {}), info, counters);
+  Directory directory(link, socket, info);
+  const Stranger peer;
+  Instant now = Clock::now();
+  const auto route_after = [&](Duration time) {
+    directory.tend(now += time);
+    return directory.route(peer.address(), 500, now) != nullptr;
+  };
+  const auto answer_as = [&](std::uint32_t token) {
+    Card card;
+    while (peer.receive(card)) {
+    }
+    route_after(std::chrono::seconds{6});
+    ASSERT_TRUE(eventually([&] { return peer.receive(card).has_value(); }));
+    card = {Card::Kind::answer, card.nonce, Token{token}, sizeof(int), {"memory"}};
+    directory.take({reinterpret_cast<std::byte*>(&card), sizeof card, peer.address()}, now);
+    EXPECT_TRUE(route_after({}));
+  };
+  answer_as(7);
+  for (int round = 0; round < 30; ++round) route_after(std::chrono::seconds{1});
+  EXPECT_FALSE(route_after(std::chrono::hours{1})) << "it may have come back with a udp rail";
+  answer_as(7);
+  EXPECT_EQ(fabric_.remotes_made, 1);
+  answer_as(9);
+  EXPECT_EQ(fabric_.remotes_made, 2);
+  EXPECT_EQ(fabric_.remotes, 1);
 }
 
 TEST_F(FabricRail, DropsFramesForAnEarlierOwnerOfItsPlaceOnTheFabric) {

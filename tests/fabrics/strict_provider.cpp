@@ -43,6 +43,8 @@ struct Rules {
   int registration = basic_registration;
   fi_av_type vector = FI_AV_UNSPEC;
   bool has_descriptor = false;
+  bool resolves_by_arp = false;     // an insert waits for it, unless it is to report by an event
+  bool needs_error_events = false;  // it aborts on an error that has no event queue to go to
   int domain_error = 0;
   int endpoint_error = 0;
   int registration_error = 0;
@@ -54,16 +56,25 @@ constexpr std::array all_rules{
           .prefix = 64,
           .max_message = 1536,
           .vector = FI_AV_MAP,
-          .has_descriptor = true},
+          .has_descriptor = true,
+          .resolves_by_arp = true},
     Rules{.name = "gni", .type = FI_EP_RDM, .mode = FI_CONTEXT2, .max_message = 1U << 31U},
     Rules{.name = "cxi",
           .type = FI_EP_RDM,
           .mode = FI_CONTEXT,
           .max_message = 1U << 30U,
-          .registration = FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT,
+          .registration = FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT,
           .vector = FI_AV_TABLE,
           .has_descriptor = true},
-    Rules{.name = "efa", .mode = FI_MSG_PREFIX, .prefix = 40, .max_message = 8928, .vector = FI_AV_TABLE},
+    Rules{.name = "efa",
+          .type = FI_EP_RDM,
+          .mode = FI_MSG_PREFIX,
+          .prefix = 168,
+          .max_message = 8928,
+          .vector = FI_AV_TABLE,
+          .needs_error_events = true},
+    Rules{
+        .name = "efa_dgram", .mode = FI_MSG_PREFIX, .prefix = 40, .max_message = 8928, .vector = FI_AV_TABLE},
     Rules{.name = "forbidden", .domain_error = -FI_EACCES},
     Rules{.name = "busy", .endpoint_error = -FI_EBUSY},
     Rules{.name = "unpinned", .registration_error = -FI_ENOMEM},
@@ -75,6 +86,21 @@ struct Operation {
   void* context;
   std::uint16_t port = 0;  // of a send
   std::string bytes;       // as they were when it was posted
+  bool fails = false;
+};
+
+struct Insert {
+  std::uint16_t port;
+  fi_addr_t* address;
+  void* context;
+  int reads_left = 3;
+};
+
+// The fabric's, so it may outlive a domain.
+struct EventQueue {
+  fid_eq queue{};
+  struct Device* device = nullptr;  // whose vector reports here
+  std::deque<Insert> inserts;
 };
 
 // A domain with one of each thing, which is all that the driver opens.
@@ -98,6 +124,8 @@ struct Device {
   std::deque<Operation> sends;
   std::deque<Operation> receives;
   unsigned sends_offered = 0;
+  EventQueue* insert_events = nullptr;
+  bool has_error_events = false;
 
   [[nodiscard]] std::size_t context_bytes() const {
     if ((rules->mode & FI_CONTEXT2) != 0) return sizeof(fi_context2);
@@ -134,9 +162,14 @@ int close_object(fid* object) {
   return 0;
 }
 
-int bind_object(fid* object, fid* /*to*/, std::uint64_t /*flags*/) {
+int bind_object(fid* object, fid* to, std::uint64_t /*flags*/) {
   Device& device = device_of(object);
-  if (object == &device.region.fid) {
+  if (to->fclass == FI_CLASS_EQ && object == &device.vector.fid) {
+    device.insert_events = static_cast<EventQueue*>(to->context);
+    device.insert_events->device = &device;
+  } else if (to->fclass == FI_CLASS_EQ) {
+    device.has_error_events = true;
+  } else if (object == &device.region.fid) {
     require((device.rules->registration & FI_MR_ENDPOINT) != 0, "memory was bound without FI_MR_ENDPOINT");
     device.region_bound = true;
   } else {
@@ -157,6 +190,7 @@ int control_object(fid* object, int command, void* argument) {
     device.region_enabled = true;
   } else {
     require(device.bindings == 2, "enabled without an address vector and a completion queue");
+    require(device.has_error_events || !device.rules->needs_error_events, "the first error would abort");
     device.enabled = true;
   }
   return 0;
@@ -196,6 +230,16 @@ Operation accept(Device& device, const void* buffer, std::size_t size, void* des
   return {start, size, context};
 }
 
+// A reliable device fails what goes to a port that nobody holds.
+bool has_failed(const Device& device, const Operation& send) {
+  if (device.rules->type != FI_EP_RDM) return false;
+  const sockaddr_in to = loopback(send.port);
+  const int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  const bool free = bind(probe, reinterpret_cast<const sockaddr*>(&to), sizeof to) == 0;
+  close(probe);
+  return free;
+}
+
 fi_ops_msg message_calls{.size = sizeof(fi_ops_msg),
                          .recv = [](fid_ep* endpoint, void* buffer, std::size_t size, void* descriptor,
                                     fi_addr_t, void* context) -> ssize_t {
@@ -213,6 +257,7 @@ fi_ops_msg message_calls{.size = sizeof(fi_ops_msg),
                            require(device.sends.size() < queue_size, "overran the send queue");
                            Operation send = accept(device, buffer, size, descriptor, context);
                            send.port = device.ports[to];
+                           send.fails = has_failed(device, send);
                            send.bytes.assign(send.buffer, size);
                            device.sends.push_back(std::move(send));
                            return 0;
@@ -245,6 +290,7 @@ ssize_t read_queue(fid_cq* queue, void* space, std::size_t most) {
   for (; count < most && !device.sends.empty(); ++count) {
     const Operation& send = device.sends.front();
     require(send.bytes == std::string_view(send.buffer, send.size), "a buffer was touched while posted");
+    if (send.fails) return count == 0 ? -FI_EAVAIL : static_cast<ssize_t>(count);
     const sockaddr_in to = loopback(send.port);
     sendto(device.socket, send.buffer + prefix, send.size - prefix, 0, reinterpret_cast<const sockaddr*>(&to),
            sizeof to);
@@ -259,17 +305,60 @@ ssize_t read_queue(fid_cq* queue, void* space, std::size_t most) {
   return count == 0 ? -FI_EAGAIN : static_cast<ssize_t>(count);
 }
 
-fi_ops_cq queue_calls{.size = sizeof(fi_ops_cq), .read = read_queue};
+fi_ops_cq queue_calls{.size = sizeof(fi_ops_cq),
+                      .read = read_queue,
+                      .readerr = [](fid_cq* queue, fi_cq_err_entry* error, std::uint64_t) -> ssize_t {
+                        Device& device = device_of(queue);
+                        if (device.sends.empty() || !device.sends.front().fails) return -FI_EAGAIN;
+                        *error = {.op_context = complete(device, device.sends, FI_SEND, 0).op_context,
+                                  .err = FI_EHOSTUNREACH};
+                        return 1;
+                      }};
+
+void insert(Device& device, std::uint16_t port, fi_addr_t* address) {
+  *address = 0xabcd'0000'0000 + port;
+  device.ports[*address] = port;
+}
+
+fi_ops event_object_calls{.size = sizeof(fi_ops), .close = [](fid* queue) {
+                            delete static_cast<EventQueue*>(queue->context);
+                            return 0;
+                          }};
+
+fi_ops_eq event_calls{
+    .size = sizeof(fi_ops_eq),
+    .read = [](fid_eq* queue, std::uint32_t* kind, void* event, std::size_t, std::uint64_t) -> ssize_t {
+      auto& events = *static_cast<EventQueue*>(queue->fid.context);
+      if (events.inserts.empty() || --events.inserts.front().reads_left != 0) return -FI_EAGAIN;
+      const Insert done = events.inserts.front();
+      events.inserts.pop_front();
+      insert(*events.device, done.port, done.address);
+      *kind = FI_AV_COMPLETE;
+      *static_cast<fi_eq_entry*>(event) = {&events.device->vector.fid, done.context, 1};
+      return sizeof(fi_eq_entry);
+    }};
+
+int open_events(fid_fabric* /*fabric*/, fi_eq_attr* /*shape*/, fid_eq** made, void* /*context*/) {
+  auto* const events = new EventQueue;
+  events->queue = {.fid = {FI_CLASS_EQ, events, &event_object_calls}, .ops = &event_calls};
+  *made = &events->queue;
+  return 0;
+}
 
 // An address that is inserted twice is there once, as in efa.
 fi_ops_av vector_calls{
     .size = sizeof(fi_ops_av),
     .insert =
-        [](fid_av* vector, const void* name, std::size_t, fi_addr_t* address, std::uint64_t, void*) {
+        [](fid_av* vector, const void* name, std::size_t, fi_addr_t* address, std::uint64_t, void* context) {
+          Device& device = device_of(vector);
           const std::uint16_t port = static_cast<const sockaddr_in*>(name)->sin_port;
-          *address = 0xabcd'0000'0000 + port;
-          device_of(vector).ports[*address] = port;
-          return 1;
+          if (!device.rules->resolves_by_arp) {
+            insert(device, port, address);
+            return 1;
+          }
+          require(device.insert_events != nullptr, "an insert would have waited for ARP");
+          device.insert_events->inserts.push_back({port, address, context});
+          return 0;
         },
     .remove =
         [](fid_av* vector, fi_addr_t* address, std::size_t, std::uint64_t) {
@@ -300,6 +389,8 @@ fi_ops_domain domain_calls{.size = sizeof(fi_ops_domain),
                                  Device& device = device_of(domain);
                                  if (shape->type != FI_AV_UNSPEC && shape->type != device.rules->vector)
                                    return -FI_ENOSYS;
+                                 require((shape->flags == FI_EVENT) == device.rules->resolves_by_arp,
+                                         "the vector has the wrong flags");
                                  device.vector.ops = &vector_calls;
                                  return hand_out(device, device.vector, made);
                                },
@@ -339,10 +430,12 @@ int open_domain(fid_fabric* /*fabric*/, fi_info* offer, fid_domain** made, void*
 }
 
 fi_ops fabric_object_calls{.size = sizeof(fi_ops), .close = [](fid*) { return 0; }};
-fi_ops_fabric fabric_calls{
-    .size = sizeof(fi_ops_fabric), .domain = open_domain, .trywait = [](fid_fabric*, fid** queues, int) {
-      return device_of(queues[0]).sends.empty() ? 0 : -FI_EAGAIN;
-    }};
+fi_ops_fabric fabric_calls{.size = sizeof(fi_ops_fabric),
+                           .domain = open_domain,
+                           .eq_open = open_events,
+                           .trywait = [](fid_fabric*, fid** queues, int) {
+                             return device_of(queues[0]).sends.empty() ? 0 : -FI_EAGAIN;
+                           }};
 fid_fabric the_fabric{.fid = {.fclass = FI_CLASS_FABRIC, .ops = &fabric_object_calls}, .ops = &fabric_calls};
 
 bool suits(const Rules& rules, const fi_info* hints) {
@@ -359,8 +452,10 @@ int list_offers(std::uint32_t /*version*/, const char* /*node*/, const char* /*s
     offer->caps = FI_MSG | FI_SEND | FI_RECV;
     offer->mode = offer->tx_attr->mode = offer->rx_attr->mode = rules.mode;
     offer->tx_attr->size = offer->rx_attr->size = queue_size;
-    *offer->ep_attr = {
-        .type = rules.type, .max_msg_size = rules.max_message, .msg_prefix_size = rules.prefix};
+    *offer->ep_attr = {.type = rules.type,
+                       .protocol = rules.resolves_by_arp ? FI_PROTO_UDP : FI_PROTO_UNSPEC,
+                       .max_msg_size = rules.max_message,
+                       .msg_prefix_size = rules.prefix};
     *offer->domain_attr = {
         .name = strdup(rules.name), .av_type = rules.vector, .mr_mode = rules.registration};
     offer->fabric_attr->name = strdup("strict");

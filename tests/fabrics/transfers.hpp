@@ -18,14 +18,15 @@ namespace sluice::test {
 
 class Station final : public ChannelListener {
  public:
-  Station(hw::Driver* rail, std::uint8_t number, bool rdma = true, const dataplane::Keyring& keys = {})
+  Station(std::span<hw::Driver* const> rails, std::uint8_t number, bool rdma = true,
+          const dataplane::Keyring& keys = {})
       : config{.incarnation = Incarnation{number},
                .seed = {std::byte{number}},
                .timeout = patience,
                .rdma = rdma,
                .keys = keys},
-        engine(config, {&rail, 1}),
-        handshaker(config, {&rail, 1}),
+        engine(config, rails),
+        handshaker(config, rails),
         port(engine.attach(EndpointId{number}, config.seed, *this)) {}
 
   std::size_t step(Instant now) {
@@ -37,7 +38,9 @@ class Station final : public ChannelListener {
     return work;
   }
 
-  [[nodiscard]] const dataplane::FrameCounters& counters() const { return engine.counters(0); }
+  [[nodiscard]] const dataplane::FrameCounters& counters(dataplane::RailIndex rail = 0) const {
+    return engine.counters(rail);
+  }
 
   void accepted(ChannelId id, EndpointId /*peer*/) override { channel = id; }
   std::size_t deliver(ChannelId /*channel*/, Bytes bytes) override {
@@ -111,11 +114,12 @@ class Transfers {
   // `pass(idle)` lets the devices work and returns the time.
   using Pass = std::function<Instant(bool idle)>;
 
-  Transfers(hw::Driver* senders, hw::Driver* receivers, Pass pass, bool receiver_has_rdma = true,
-            const dataplane::Keyring& keys = {})
+  Transfers(const std::vector<hw::Driver*>& senders, const std::vector<hw::Driver*>& receivers, Pass pass,
+            bool receiver_has_rdma = true, const dataplane::Keyring& keys = {})
       : sender(senders, 1, true, keys),
         receiver(receivers, 2, receiver_has_rdma, keys),
-        pass_(std::move(pass)) {
+        pass_(std::move(pass)),
+        rails_(senders.size()) {
     connect();
   }
 
@@ -153,6 +157,16 @@ class Transfers {
     return transfer;
   }
 
+  // Once more, in the same buffers.
+  void repeat(Transfer& transfer) {
+    std::ranges::fill(transfer.target, Transfer::untouched);
+    sender.done.erase(transfer.cookie);
+    receiver.done.erase(transfer.cookie);
+    transfer.sink = receiver.engine.open_sink(receiver.channel, transfer.target, transfer.cookie);
+    transfer.push = sender.engine.push(sender.channel, transfer.sink, 0, transfer.source, transfer.cookie);
+    expect_whole(transfer);
+  }
+
   Transfer& start(std::size_t size, std::size_t source_shift = 0, std::size_t target_shift = 0) {
     Transfer& transfer = open(size, source_shift, target_shift);
     transfer.push = sender.engine.push(sender.channel, transfer.sink, 0, transfer.source, transfer.cookie);
@@ -166,12 +180,19 @@ class Transfers {
     EXPECT_TRUE(transfer.kept_within_bounds());
   }
 
+  [[nodiscard]] std::uint64_t sent_by_rdma() const {
+    std::uint64_t bytes = 0;
+    for (dataplane::RailIndex rail = 0; rail < rails_; ++rail)
+      bytes += sender.counters(rail).rdma_tx_bytes.get();
+    return bytes;
+  }
+
   // Repeats a transfer until one goes wholly by RDMA.
   void warm_up(std::size_t size) {
     for (const Instant deadline = now_ + patience; now_ < deadline && !testing::Test::HasFailure();) {
-      const std::uint64_t before = sender.counters().rdma_tx_bytes.get();
+      const std::uint64_t before = sent_by_rdma();
       expect_whole(start(size));
-      if (sender.counters().rdma_tx_bytes.get() - before == size) return;
+      if (sent_by_rdma() - before == size) return;
       run_for(std::chrono::milliseconds{50});
     }
     ADD_FAILURE() << "RDMA was never used";
@@ -184,6 +205,7 @@ class Transfers {
 
  private:
   Pass pass_;
+  std::size_t rails_;
   Instant now_{};
   bool idle_ = false;
 };

@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "gpu/fragments.hpp"
 #include "tests/api/every_route.hpp"
 #include "tests/gpu/device.hpp"
 #include "tests/support/network.hpp"
@@ -367,8 +368,36 @@ TEST(GpuAlone, WithNoMemoryToPinOrShareTransfersStillArrive) {
     cuda.refuses_pinning = cuda.refuses_allocation = false;
     EXPECT_EQ(cuda.pageable_bytes - pageable, 6 * mib);
     EXPECT_TRUE(target.read() == source.read());
+
+    const std::size_t shared = cuda.device_bytes;
+    EXPECT_TRUE(eventually([&] {
+      receive = endpoint.receive(any_peer, Tag{}, target.buffer());
+      return endpoint.send(endpoint.self(), Tag{}, source.buffer()).wait().ok() && receive.wait().ok() &&
+             cuda.device_bytes != shared;
+    })) << "the shortage has passed";
   }
   reset();
+}
+
+TEST(GpuAlone, SinksThatLoansWillFillDoNotMakePinnedMemoryScarce) {
+  SLUICE_REQUIRE_DOUBLE();
+  const DeviceMemory source(pattern(8 * mib, 12));
+  const DeviceMemory target(8 * mib);
+  Endpoint endpoint({.rails = {"udp:lo"}});
+  std::vector<gpu::Fragment> others;
+  for (const bool first : {true, false}) {
+    cuda_double()->stalled = !first;
+    Request receive = endpoint.receive(any_peer, Tag{}, target.buffer());
+    Request send = endpoint.send(endpoint.self(), Tag{}, source.buffer());
+    if (!first) {
+      EXPECT_TRUE(eventually([&] { return !send.test() && cuda_double()->copies_under_way == 8; }));
+      EXPECT_FALSE(gpu::Fragment::scarce());
+      cuda_double()->stalled = false;
+    }
+    EXPECT_TRUE(send.wait().ok() && receive.wait().ok());
+    others.resize(60);
+    for (auto& fragment : others) fragment = gpu::Fragment::pinned(gpu::Context::of(source.buffer()), mib);
+  }
 }
 
 // Another process on this host, which has the same bytes as `here` once started.

@@ -1,4 +1,5 @@
 // The dpdk driver on emulated PCI NICs. It runs under `scripts/guest --numa --nics virtio --nics e1000e`.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include "core/environment.hpp"
 #include "core/error.hpp"
 #include "hw/devices.hpp"
+#include "hw/interfaces.hpp"
 #include "hw/rails.hpp"
 #include "tests/hw/conformance.hpp"
 #include "tests/support/daemon.hpp"
@@ -58,21 +60,26 @@ std::string obstacle_listed_for(const std::string& nic) {
   return "not listed";
 }
 
-// The kernel has the NIC while this lives, as the interface "nic".
-class KernelsNic {
+// Another driver has the NIC while this lives. `translation` is what the IOMMU then does: DMA or identity.
+class Rebound {
  public:
-  explicit KernelsNic(const std::string& nic) : folder_("/sys/bus/pci/devices/" + address_of(nic)) {
-    bind("e1000e");
-    shell("ip link set $(ls " + folder_ + "/net) name nic mtu 9000 up");
+  Rebound(const std::string& nic, const std::string& driver, const std::string& translation = "DMA")
+      : folder_("/sys/bus/pci/devices/" + address_of(nic)) {
+    bind(driver, translation);
   }
-  KernelsNic(const KernelsNic&) = delete;
-  KernelsNic& operator=(const KernelsNic&) = delete;
-  ~KernelsNic() { bind("vfio-pci"); }
+  Rebound(const Rebound&) = delete;
+  Rebound& operator=(const Rebound&) = delete;
+  ~Rebound() { bind("vfio-pci", "DMA"); }
+
+  [[nodiscard]] const std::string& folder() const { return folder_; }
 
  private:
-  void bind(const std::string& driver) const {
+  void bind(const std::string& driver, const std::string& translation) const {
     shell("modprobe " + driver + "; cd " + folder_ + "; echo " + driver +
           " > driver_override; basename $PWD > driver/unbind;"
+          "grep -q " +
+          translation + " iommu_group/type || echo " + translation +
+          " > iommu_group/type;"
           "basename $PWD > /sys/bus/pci/drivers_probe");
   }
 
@@ -86,7 +93,8 @@ class Pci : public testing::Test {
 
 // Linux is the judge of the tags and of the checksums that the NIC fills in.
 TEST_F(Pci, TalksToAKernelOverAVlanInJumboFramesAndLeavesItItsPort) {
-  const KernelsNic kernels("E1000E_B");
+  const Rebound kernels("E1000E_B", "e1000e");
+  shell("ip link set $(ls " + kernels.folder() + "/net) name nic mtu 9000 up");
   shell(
       "ip link add link nic name tagged up type vlan id 7; ip address add 10.66.0.2/24 dev tagged;"
       "ethtool -K nic rx off");
@@ -145,6 +153,40 @@ void expect_to_follow_the_cable(hw::Driver& rail, const std::string& cable) {
   }
 }
 
+// Of the emulated NICs, only vmxnet3 drops what it has no buffer for; the others hold it back.
+void expect_the_nic_to_count_its_drops() {
+  const auto sender = open_rail(rail_on("VMXNET3_A"));
+  const auto idle = open_rail(rail_on("VMXNET3_B"));
+  EXPECT_TRUE(eventually([&] {
+    send_one(*sender, idle->info().address, 0);
+    sender->receive();
+    return !idle->receive().empty();
+  }));
+  EXPECT_EQ(idle->counters().receive_drops.get(), 0);
+  EXPECT_TRUE(eventually([&] {
+    for (int frame = 0; frame < 256 && !sender->reserve().empty(); ++frame)
+      send_one(*sender, idle->info().address, 0);
+    sender->receive();
+    idle->wait_descriptor();
+    idle->receive();  // far less than was sent
+    return idle->counters().receive_drops.get() != 0;
+  }));
+}
+
+// As the driver of a virtual function does when its host resets it.
+void raise_reset_on_first_port() {
+  constexpr int reset_event = 3;
+  void* const plugin = dlopen(built("lib/libsluice-dpdk-driver.so").c_str(), RTLD_NOW);
+  const auto raise =
+      reinterpret_cast<int (*)(void*, int, void*)>(dlsym(plugin, "rte_eth_dev_callback_process"));
+  ASSERT_NE(raise, nullptr);
+  raise(dlsym(plugin, "rte_eth_devices"), reset_event, nullptr);
+}
+
+// QEMU sometimes aborts under that NIC, so run this by hand: with `scripts/guest --nics vmxnet3` and
+// --gtest_also_run_disabled_tests.
+TEST_F(Pci, DISABLED_TheNicCountsWhatItDrops) { in_child(expect_the_nic_to_count_its_drops); }
+
 // One process, because starting DPDK is what takes the time here.
 TEST_F(Pci, HasQueuesOnItsNodeKnowsItsLinkAndKeepsToItsVlan) {
   const std::string log = in_child([] {
@@ -177,8 +219,27 @@ TEST_F(Pci, HasQueuesOnItsNodeKnowsItsLinkAndKeepsToItsVlan) {
              2;  // ARP gave up
     }));
     expect_to_follow_the_cable(untagged, "e1000e_a");
+
+    raise_reset_on_first_port();
+    EXPECT_TRUE(eventually([&] { return !near->link_up(Clock::now()); }));
   });
+  EXPECT_EQ(occurrences(log, "was reset or removed"), 1) << log;
   EXPECT_EQ(occurrences(log, "has no link; check its cable"), 2) << log;
+}
+
+TEST_F(Pci, APortWithNoIommuWorksForRootAndTellsOthersWhyNot) {
+  const Rebound bare("E1000E_A", "uio_pci_generic", "identity");
+  in_child([] {
+    const auto near = open_rail(rail_on("E1000E_A"));
+    const auto far = open_rail(rail_on("E1000E_B"));
+    EXPECT_TRUE(eventually([&] {
+      send_one(*near, far->info().address, 0);
+      near->receive();
+      return !far->receive().empty();
+    }));
+    drop_capabilities();
+    EXPECT_THAT(obstacle_listed_for("E1000E_A"), HasSubstr("needs root and hugepages"));
+  });
 }
 
 // Left to itself a daemon would poll on the last core, which is on node 1.
@@ -228,6 +289,7 @@ TEST_F(Pci, AnIsolatedPortTakesOnlyItsOwnFramesFromTheKernel) {
   shell("modprobe tun");
   const TwoHosts hosts;
   const Process echo = start_echo("udp:wire", {.host = &hosts.b});
+  hosts.a.run({"ip", "link", "set", "wire", "allmulticast", "on"});
   hosts.b.run({"ethtool", "-K", "wire", "tx", "off"});  // a NIC gets no runs of frames
   in_child(
       [&] {
@@ -237,6 +299,7 @@ TEST_F(Pci, AnIsolatedPortTakesOnlyItsOwnFramesFromTheKernel) {
         EXPECT_GT(std::stol(read_file("/sys/class/net/aside/statistics/tx_packets")), 100);  // to DPDK
         EXPECT_GT(std::stol(read_file("/sys/class/net/aside/statistics/rx_packets")), 100);
         EXPECT_EQ(read_file("/sys/class/net/wire/mtu"), "1500\n");
+        EXPECT_TRUE(hw::link_named("wire").all_multicast);
         hosts.b.run({"ip", "neighbour", "flush", "all"});
         hosts.b.run({"ping", "-c1", "-w30", TwoHosts::ip_a});  // answered while the rail is not even polled
       },

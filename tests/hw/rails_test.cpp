@@ -356,6 +356,16 @@ TEST(Topology, PlacesThreadsOnAllowedCoresAndApart) {
   EXPECT_EQ(placement.management.has_value(), CPU_COUNT(&allowed) > 1);
   EXPECT_NE(placement.management, placement.polling);
   EXPECT_THROW(place_threads(std::array{Core{CPU_SETSIZE - 1}}, -1), Error);
+
+  // As under isolcpus, where no process starts out with the core that is meant for polling.
+  if (!placement.management) return;
+  std::jthread([&] {
+    pin_this_thread(*placement.management);
+    EXPECT_EQ(place_threads({}, -1).polling, placement.management);
+    const Placement isolated = place_threads(std::array{placement.polling}, -1);
+    EXPECT_EQ(isolated.polling, placement.polling);
+    EXPECT_EQ(isolated.management, placement.management);
+  }).join();
 }
 
 }  // namespace

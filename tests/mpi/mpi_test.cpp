@@ -144,6 +144,18 @@ TEST_P(Implementations, RunOnOneHost) { expect_to_pass(Layout::one_host, 2); }
 
 TEST_P(Implementations, RunAcrossHosts) { expect_to_pass(Layout::two_hosts, 4); }
 
+class OwnVerbs : public Implementations {};
+INSTANTIATE_TEST_SUITE_P(Mpi, OwnVerbs, testing::Values("openmpi5"),
+                         [](const auto& name) { return name.param; });
+
+// DPDK's drivers must load beside the libibverbs that the MPI brought with it.
+TEST_P(OwnVerbs, RunsOnEmbeddedDpdkRails) {
+  const Cluster cluster(Layout::two_hosts);
+  const Outcome outcome = cluster.run(Command{"env", "SLUICE_RAILS=dpdk:wire"} + on_sluice(job(cluster, 2)));
+  ASSERT_TRUE(outcome.ok()) << outcome;
+  expect_carried_by_sluice(cluster, outcome, 2);
+}
+
 TEST_P(Implementations, RunWithThreads) { expect_to_pass(Layout::one_host, 2, {"threads"}); }
 
 TEST_P(Implementations, FailWithoutTheProvider) {

@@ -388,7 +388,7 @@ INSTANTIATE_TEST_SUITE_P(Drivers, Capture, testing::Values("udp", "dpdk"));
 
 TEST_P(Capture, RecordsEveryByteOfATransferForTshark) {
   SLUICE_REQUIRE_NAMESPACES();
-  if (!std::filesystem::exists(built("lib/libsluice-dpdk.so")) && GetParam() == "dpdk")
+  if (!std::filesystem::exists(built("lib/libsluice-dpdk-driver.so")) && GetParam() == "dpdk")
     SLUICE_SKIP("DPDK is absent");
   const TwoHosts hosts;
   const TempDir directory;
