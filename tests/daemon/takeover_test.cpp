@@ -275,8 +275,8 @@ TEST(Succession, MismatchIsRefusedByNameAndDisturbsNothing) {
     EXPECT_EQ(outcome.exit_code, 1) << outcome;
     return outcome.err;
   };
-  EXPECT_THAT(failure_of(daemon.successor({"--rail", "udp:lo", "--background"})),
-              HasSubstr("cannot change the rails from udp:lo to udp:lo udp:lo"));
+  EXPECT_THAT(failure_of(daemon.successor({"--rail", "udp:other", "--background"})),
+              HasSubstr("cannot change the rails from udp:lo to udp:lo udp:other"));
   EXPECT_THAT(failure_of(daemon.successor({"--socket-mode", "0600"})),
               HasSubstr("cannot change the socket's owner and mode"));
   EXPECT_THAT(failure_of({built("bin/sluiced"), "--takeover", "--socket", daemon.socket() + "2"}),
