@@ -1,5 +1,5 @@
 // The engine alone: two of them in one thread, joined by a driver that hands fragments over in place. It
-// prints what each side spends on a frame and on a record. An argument sets the number of rounds.
+// prints what each side spends on a frame and on a record. An argument sets the number of rounds, and a second one slows the engines' clock.
 #include <fmt/core.h>
 
 #include <array>
@@ -13,6 +13,9 @@ namespace {
 
 constexpr std::uint32_t frame_size = 4096;
 constexpr std::size_t burst = 64;
+
+// Under valgrind, records would otherwise seem too far apart to share frames.
+Instant slow_clock() { return Instant(Clock::now().time_since_epoch() / 1000); }
 
 class MemoryRail final : public hw::Driver {
  public:
@@ -51,8 +54,8 @@ struct ReceivingRecords;
 
 class Side final : public ChannelListener {
  public:
-  explicit Side(std::unique_ptr<MemoryRail> rail) {
-    node::Surroundings world{.clock = Clock::now,
+  Side(std::unique_ptr<MemoryRail> rail, Instant (*clock)()) {
+    node::Surroundings world{.clock = clock,
                              .engine = {.incarnation = Incarnation{random_id()}, .seed = random_secret()},
                              .id = EndpointId{random_id()}};
     world.rails.push_back(std::move(rail));
@@ -141,12 +144,12 @@ void send_records(Side& sender, Side& receiver, std::uint64_t rounds) {
   }
 }
 
-void run(std::uint64_t rounds) {
+void run(std::uint64_t rounds, Instant (*clock)()) {
   auto one = std::make_unique<MemoryRail>(Ipv4{1});
   auto other = std::make_unique<MemoryRail>(Ipv4{2});
   MemoryRail::join(*one, *other);
-  Side sender(std::move(one));
-  Side receiver(std::move(other));
+  Side sender(std::move(one), clock);
+  Side receiver(std::move(other), clock);
   sender.channel = sender.route->open(receiver.route->locator());
   // A channel carries bulk only after a record.
   store(sender.route->reserve(sender.channel, 1), std::byte{});
@@ -166,7 +169,7 @@ void run(std::uint64_t rounds) {
 }  // namespace sluice
 
 int main(int argc, char** argv) try {
-  sluice::run(argc > 1 ? std::stoull(argv[1]) : 20'000);
+  sluice::run(argc > 1 ? std::stoull(argv[1]) : 20'000, argc > 2 ? sluice::slow_clock : sluice::Clock::now);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "engine: %s\n", error.what());
   return 1;

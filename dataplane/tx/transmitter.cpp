@@ -20,7 +20,7 @@ constexpr std::uint64_t least_run = 6 << 10;
 bool has_run(const State& state, const Path& path) {
   const Connection& connection = state.connections.at(path.connection);
   if (!connection.pushing.empty()) return true;
-  if (connection.sending.empty()) return false;
+  if (connection.sending.empty() || &state.paths.at(connection.lead) != &path) return false;
   const Activity& next = turns::next_records(state, connection);
   const Channel& channel = state.channels.at(next.channel);
   return std::min(next.queue.end(), channel.outbound.limit()) >= channel.sent + least_run;

@@ -68,7 +68,9 @@ bool Line::hang_up() {
 bool Line::prepare_sleep() {
   bursts_ = 0;
   if (open() && !hang_up()) return false;
-  if (closing() && recv(socket_.get(), nullptr, 0, MSG_PEEK) < 0 && errno == EAGAIN) emptied();
+  if (!closing()) return true;
+  clear_error(socket_.get());
+  if (recv(socket_.get(), nullptr, 0, MSG_PEEK) < 0) emptied();
   return true;
 }
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/error.hpp"
+#include "core/log.hpp"
 
 namespace sluice::hw::udp {
 namespace {
@@ -22,6 +23,16 @@ Fd bind_beside(NetAddress address, int option) {
   if (bind(made.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0) {
     fail_system(fmt::format("bind another queue to {}", to_string(address)));
   }
+  return made;
+}
+
+// Shares the port by `option` only for as long as that takes.
+Fd bind_parked(const PortGroup& group, int option) {
+  for (const Fd& each : group.sockets) allow(option, each.get(), true);
+  Fd made = bind_beside(group.address, option);
+  allow(option, made.get(), false);
+  for (const Fd& each : group.sockets) allow(option, each.get(), false);
+  if (!park(made.get(), group.address.ip)) fail_system("add a socket to the rail's UDP port");
   return made;
 }
 
@@ -63,13 +74,13 @@ bool park(int socket, Ipv4 ip) {
   return connect_udp(socket, {ip, discard_port});
 }
 
-Fd bind_parked(const PortGroup& group) {
-  for (const Fd& each : group.sockets) allow(SO_REUSEADDR, each.get(), true);
-  Fd made = bind_beside(group.address, SO_REUSEADDR);
-  allow(SO_REUSEADDR, made.get(), false);
-  for (const Fd& each : group.sockets) allow(SO_REUSEADDR, each.get(), false);
-  if (!park(made.get(), group.address.ip)) fail_system("add a socket to the rail's UDP port");
-  return made;
+// SO_REUSEPORT, since SO_REUSEADDR would admit other users for a moment.
+Fd bind_line(const PortGroup& group) try {
+  return bind_parked(group, SO_REUSEPORT);
+} catch (const Error& error) {
+  allow(SO_REUSEPORT, group.sockets.front().get(), false);
+  log::info("no peer gets a connected socket: {}", error.what());
+  return {};
 }
 
 // The first socket shares only once it is bound, so that it cannot join another process's group.
@@ -85,7 +96,7 @@ PortGroup bind_group(Ipv4 ip, const RailRequest& request) {
     group.sockets.push_back(bind_beside(group.address, SO_REUSEPORT));
   if (request.queue_byte) steer_by_byte(group.sockets.front().get(), *request.queue_byte);
   // SO_REUSEPORT admits any process of the same user. But the kernel asks only the port's newest socket.
-  group.guard = bind_parked(group);
+  group.guard = bind_parked(group, SO_REUSEADDR);
   return group;
 }
 

@@ -16,8 +16,8 @@ struct PortGroup {
 // Throws Error, as bind_udp does.
 PortGroup bind_group(Ipv4 ip, const RailRequest& request);
 
-// One more socket on the group's port, which shares with nobody and is parked. Throws Error.
-Fd bind_parked(const PortGroup& group);
+// One more socket beside a group of one, which is parked. None if that is refused: a rail works without it.
+Fd bind_line(const PortGroup& group);
 
 // Connects a socket to a port that sends no frames, so that it gets none. `ip` is its own.
 bool park(int socket, Ipv4 ip);

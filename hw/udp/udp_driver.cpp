@@ -114,7 +114,7 @@ Queues open_udp_queues(const RailSpec& spec, const RailRequest& request) {
   UdpPlan plan{describe_rail(interface), spec.traffic_class(), Pages::Kind::huge, request.open_ahead};
   udp::PortGroup group = udp::bind_group(plan.info.address.ip, request);
   plan.info.address = group.address;
-  Fd line = request.line && group.sockets.size() == 1 ? udp::bind_parked(group) : Fd();
+  Fd line = request.line && group.sockets.size() == 1 ? udp::bind_line(group) : Fd();
   Queues queues;
   for (Fd& socket : group.sockets) {
     grow_buffers(socket.get(), socket_buffer_bytes);

@@ -291,6 +291,15 @@ TEST_F(UdpLine, ASleeperIsWokenByFramesThatCameBeforeOrAfter) {
   }
 }
 
+TEST_F(UdpLine, ASleeperIsWokenThoughItsPeerHasJustGone) {
+  talk(one_);
+  one_.rail.reset();
+  near_.send(one_.address);
+  pollfd source{near_.rail->wait_descriptor(), POLLIN};
+  other_.send(near_.address);
+  EXPECT_EQ(poll(&source, 1, 10'000), 1);
+}
+
 TEST_F(UdpLine, APortThatWasClosedForAMomentCostsNoLaterFrame) {
   talk(one_);
   one_.rail.reset();

@@ -1,6 +1,11 @@
 // Peers that start late, stop, die, restart and are cut off.
 #include <gtest/gtest.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
+#include "dataplane/wire/frame.hpp"
+#include "node/embedded/poll_pace.hpp"
 #include "tests/simulator/node.hpp"
 
 namespace sluice::test {
@@ -167,6 +172,43 @@ TEST(Simulator, APeerThatLeavesAndComesBackAtOnceIsANewPeer) {
     ASSERT_EQ(a.departures.size(), 1U);
     ASSERT_NE(a.departures[0].peer, receive.status->peer);
   });
+}
+
+TEST(Host, AChecksumLeavesNoVectorStateToSlowTheApplication) {
+#ifdef __x86_64__
+  constexpr unsigned xsave_leaf = 0xd;
+  constexpr unsigned tells_state_in_use = 1U << 2U;
+  constexpr unsigned upper_halves = 1U << 2U | 1U << 6U;
+  std::array<unsigned, 4> words{};
+  auto& [low, unused, also_unused, high] = words;
+  if (__get_cpuid_count(xsave_leaf, 1, &low, &unused, &also_unused, &high) == 0 || (low & tells_state_in_use) == 0)
+    GTEST_SKIP() << "this processor does not say which of its state is in use";
+  // Switching threads may mark the state as used, but not each time.
+  const std::vector<std::byte> frame(1472);
+  unsigned always_in_use = upper_halves;
+  for (int tries = 0; tries < 100; ++tries) {
+    dataplane::crc32c(frame);
+    asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(1) : "memory");
+    always_in_use &= low;
+  }
+  EXPECT_EQ(always_in_use, 0);
+#else
+  GTEST_SKIP() << "only x86 has that state";
+#endif
+}
+
+TEST(Host, AnIdleEngineIsPolledLessOftenAndAtOnceWhenStirred) {
+  node::PollPace pace;
+  Instant now{std::chrono::seconds(1)};
+  const auto polls_due = [&](int calls) {
+    int due = 0;
+    for (int call = 0; call < calls; ++call) due += pace.due(now += std::chrono::nanoseconds(100)) ? 1 : 0;
+    return due;
+  };
+  EXPECT_EQ(polls_due(320), 320);
+  EXPECT_EQ(polls_due(1000), 50);
+  pace.stir();
+  EXPECT_EQ(polls_due(320), 320);
 }
 
 }  // namespace
