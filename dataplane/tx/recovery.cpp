@@ -95,7 +95,7 @@ CongestionWindow::Feedback Recovery::settle(Path& path, const chunk::Ack& ack, B
     const std::uint32_t at = next;
     if (state_.sent.at(at).frame > ack.largest) break;
     const AckCursor::Verdict verdict = cursor.judge(state_.sent.at(at).frame);
-    if (state_.sent.at(at).more != 0) state_.split_run(path, at, verdict.frames);
+    state_.split_run(path, at, verdict.frames);
     SentChunk sent = state_.sent.at(at);
     next = sent.in_queue.next;
     if (!verdict.covered) continue;
