@@ -314,7 +314,7 @@ struct Shape {
 };
 
 struct Scene {
-  Scene(bool writes, const Shape& shape = {})
+  explicit Scene(bool writes, const Shape& shape = {})
       : world(shape.seed),
         link(
             add_nics(0, writes, shape), add_nics(1, !writes, shape),

@@ -119,7 +119,7 @@ class Transfers {
       : sender(senders, 1, true, keys),
         receiver(receivers, 2, receiver_has_rdma, keys),
         pass_(std::move(pass)),
-        rails_(senders.size()) {
+        rails_(static_cast<dataplane::RailIndex>(senders.size())) {
     connect();
   }
 
@@ -205,7 +205,7 @@ class Transfers {
 
  private:
   Pass pass_;
-  std::size_t rails_;
+  dataplane::RailIndex rails_;
   Instant now_{};
   bool idle_ = false;
 };
