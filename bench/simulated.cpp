@@ -56,38 +56,45 @@ void flows() {
   }
 }
 
+struct Bottleneck {
+  double megabits;
+  Duration round_trip;
+  std::size_t frames;
+};
+
+void tcp_row(const Bottleneck& link) {
+  const Duration length = link.megabits < 1000 ? 10s : 1s;
+  const Setting setting{.rail{.cable{.gigabits = link.megabits / 1000, .buffer_bytes = link.frames * 1538}},
+                        .round_trip = link.round_trip,
+                        .warm_up = 0s,
+                        .length = length,
+                        .message_bytes = 256 << 10,
+                        .depth = 16,
+                        .stagger = length / 10};
+  fmt::print("| {} | {} | {} |", link.megabits, micros(link.round_trip) / 1000, link.frames);
+  Duration afterwards{};
+  for (const TcpKind kind : {TcpKind::cubic, TcpKind::reno}) {
+    for (const bool tcp_first : {true, false}) {
+      const Rivalry result = run_beside_tcp(setting, tcp_first, kind);
+      fmt::print(" {:.0f}, {:.0f} |", 100 * result.sluice, 100 * result.tcp);
+      afterwards = std::max(afterwards, result.round_trip_afterwards);
+    }
+  }
+  fmt::print(" {:.2f} |\n", micros(afterwards) / 1000);
+}
+
+// Each cell has Sluice's share and TCP's, in percent.
 void tcp() {
   fmt::print(
-      "| Mbit/s | round trip, ms | buffer, frames | first | Sluice | TCP | round trip once TCP has left, ms "
-      "|\n"
-      "|---|---|---|---|---|---|---|\n");
-  struct Bottleneck {
-    double gigabits;
-    Duration round_trip;
-    std::size_t frames;
-  };
-  for (const auto [gigabits, round_trip, frames] : std::initializer_list<Bottleneck>{{0.02, 100us, 100},
-                                                                                     {0.05, 10ms, 100},
-                                                                                     {0.1, 100us, 1000},
-                                                                                     {0.1, 2ms, 100},
-                                                                                     {0.1, 20ms, 50},
-                                                                                     {0.1, 20ms, 1000},
-                                                                                     {1, 200us, 200}}) {
-    for (const bool tcp_first : {true, false}) {
-      const Duration length = gigabits < 1 ? 10s : 1s;
-      const Rivalry result =
-          run_beside_tcp({.rail{.cable{.gigabits = gigabits, .buffer_bytes = frames * 1538}},
-                          .round_trip = round_trip,
-                          .warm_up = 0s,
-                          .length = length,
-                          .message_bytes = 256 << 10,
-                          .depth = 16,
-                          .stagger = length / 20},
-                         tcp_first);
-      fmt::print("| {} | {} | {} | {} | {:.0f}% | {:.0f}% | {:.2f} |\n", 1000 * gigabits,
-                 micros(round_trip) / 1000, frames, tcp_first ? "TCP" : "Sluice", 100 * result.sluice,
-                 100 * result.tcp, micros(result.round_trip_afterwards) / 1000);
+      "| Mbit/s | round trip, ms | buffer, frames | after Cubic | before Cubic | after Reno | before Reno | "
+      "round trip once TCP has left, ms |\n|---|---|---|---|---|---|---|---|\n");
+  for (const double megabits : {10, 100}) {
+    for (const Duration round_trip : {100us, 2000us, 20'000us}) {
+      for (const std::size_t frames : {20, 100, 1000}) tcp_row({megabits, round_trip, frames});
     }
+  }
+  for (const Duration round_trip : {100us, 2000us}) {
+    for (const std::size_t frames : {100, 1000}) tcp_row({1000, round_trip, frames});
   }
 }
 
@@ -103,8 +110,10 @@ void peers() {
 }
 
 void channels() {
-  fmt::print("819,200 channels, from 200 nodes of 64 ranks: {:.1f} MiB\n",
-             static_cast<double>(measure_channels(200, 64)) / (1 << 20));
+  for (const auto& [opener, name] : {std::pair{Opener::peers, "them"}, {Opener::ourselves, "us"}}) {
+    fmt::print("819,200 channels with 200 nodes of 64 ranks, opened at once by {}: {:.1f} MiB\n", name,
+               static_cast<double>(measure_channels(200, 64, opener)) / (1 << 20));
+  }
 }
 
 void everyone() { fmt::print("1,024 nodes, all to all: {:.0f} µs\n", micros(all_to_all(1024))); }

@@ -6,7 +6,7 @@ sluice_library(dataplane
           crypto/control_cipher.cpp crypto/frame_cipher.cpp crypto/gcm.cpp crypto/key_file.cpp
           crypto/key_watch.cpp
           frag/range_set.cpp frag/reassembly.cpp frag/send_queue.cpp
-          wire/congestion.cpp wire/credit.cpp wire/frame.cpp wire/frame_limit.cpp wire/received_frames.cpp
+          wire/congestion.cpp wire/credit.cpp wire/frame.cpp wire/frame_limit.cpp wire/received_frames.cpp wire/rivalry.cpp
           wire/state.cpp wire/turns.cpp
           rx/delivery.cpp rx/receiver.cpp
           tx/composer.cpp tx/composer_runs.cpp tx/failover.cpp tx/recovery.cpp tx/striping.cpp tx/transmitter.cpp

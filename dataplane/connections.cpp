@@ -19,12 +19,14 @@ void Connections::place(std::uint32_t channel, Incarnation peer) {
     state_.questions.emplace_back(ask::Connect{peer, site});
   }
   state_.join(channel, index);
+  if (!connection.established()) state_.seek(channel);
 }
 
 void Connections::apply(const decide::Established& decision, Instant now) {
   const std::uint32_t index = state_.connection_to(decision.peer).first;
   Connection& connection = state_.connections.at(index);
   const PathPlans& plans = decision.plans;
+  state_.end_seeking(index);
   connection.local_id = decision.local_id;
   connection.remote_id = decision.remote_id;
   connection.site = {plans.paths[plans.proven].remote, decision.remote_engine};
@@ -81,9 +83,8 @@ void Connections::apply(const decide::Unreachable& decision) {
   Connection& connection = state_.connections.at(index);
   if (connection.site == decision.site) connection.site = {};
   const std::uint32_t before = connection.channel_count;
-  connection.channels.for_each(state_.channels, [&](std::uint32_t channel) {
-    if (state_.activate(channel).site == decision.site) delivery_.end(channel, decision.cause);
-  });
+  for (std::uint32_t channel = 0; (channel = state_.first_seeker(index, decision.site)) != no_index;)
+    delivery_.end(channel, decision.cause);
   if (connection.channel_count != before) state_.counters.connection_failures.add();
   if (connection.channels.empty()) state_.remove_connection(index);
 }

@@ -75,7 +75,7 @@ Engine::~Engine() = default;
 std::size_t Engine::poll(Instant now) {
   Parts& parts = *parts_;
   parts.state.lag.pass_begins(now);
-  parts.state.retire_activities();
+  parts.state.retire_activities(now);
   std::size_t work = 0;
   for (Rail& rail : parts.state.rails) work += parts.rx.receive(rail, now);
   if (parts.rdma) work += parts.rdma->receive();
@@ -98,7 +98,7 @@ Instant Engine::prepare_sleep(Instant now, std::vector<int>& descriptors) {
   const bool sent = flush(now) != 0;
   if (sent || !parts_->loopback.empty() || !state.resumed.empty() || !state.questions.empty()) return now;
   state.lag.may_sleep();
-  Instant wake = state.timers.next();
+  Instant wake = std::min(state.timers.next(), state.tidy_at);
   if (parts_->rdma) wake = std::min(wake, parts_->rdma->prepare_sleep(descriptors));
   if (!state.rails.back().idle()) wake = std::min(wake, now + blind_poll_interval);
   for (const Rail& rail : parts_->devices()) {

@@ -142,6 +142,8 @@ void Restorer::add(std::uint32_t index, const image::Activity& image) {
   activity.wanted_in = image.wanted_in;
   activity.secret = image.secret;
   activity.site = image.site;
+  if (channel.connection != no_index && !state_.connections.at(channel.connection).established())
+    state_.seek(index);
   refill_queue(index, image.unacknowledged);
   if (channel.phase == Phase::closing || image.closes_soon)
     state_.list_as_closing(state_.activities.at(channel.activity).channel);

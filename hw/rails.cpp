@@ -148,8 +148,17 @@ Queues open_best_rail(const RailRequest& request) {
 
 Rails open_rails(std::span<const std::string> specs, PortRange ports) {
   Rails rails;
+  const auto open = [&](const std::string& spec, PortRange range) {
+    rails.push_back(std::move(open_queues(spec, {.ports = range, .line = true}).front()));
+  };
+  // A peer looks for our other rails at the first one's port, so they take that where it is free.
   const auto add = [&](const std::string& spec) {
-    rails.push_back(std::move(open_queues(spec, {.ports = ports, .line = true}).front()));
+    if (rails.empty() || !spec.starts_with("udp:")) return open(spec, ports);
+    try {
+      open(spec, {rails.front()->info().address.port, rails.front()->info().address.port});
+    } catch (const Error&) {
+      open(spec, ports);
+    }
   };
   if (specs.empty()) add("udp:" + default_interface().name);
   for (const std::string& spec : specs) add(spec);

@@ -48,9 +48,11 @@ std::span<const hw::Fragment> Junction::receive() {
 }
 
 void Junction::send_for_others() {
+  jammed_ = false;
   for (FrameRing* const ring : wiring_.departures) {
     if (ring->empty()) continue;
     const std::span<hw::Fragment> room = wiring_.queue->reserve();
+    jammed_ = room.empty();
     std::size_t count = 0;
     for (; count < room.size() && !ring->empty(); ++count) {
       const hw::Fragment frame = ring->take();
@@ -92,12 +94,14 @@ void Junction::publish() {
 }
 
 int Junction::wait_descriptor() {
+  if (jammed_) return -1;  // no descriptor tells of room
   return wiring_.queue != nullptr ? wiring_.queue->wait_descriptor() : wiring_.bell->signal.descriptor();
 }
 
 bool Junction::idle() const {
   const auto empty = [](FrameRing* ring) { return ring->empty(); };
-  return std::ranges::all_of(wiring_.arrivals, empty) && std::ranges::all_of(wiring_.departures, empty);
+  return std::ranges::all_of(wiring_.arrivals, empty) &&
+         (jammed_ || std::ranges::all_of(wiring_.departures, empty));
 }
 
 }  // namespace sluice::node

@@ -65,7 +65,7 @@ class Junction final : public hw::Driver {
     return wiring_.queue == nullptr ? counters_ : wiring_.queue->counters();
   }
 
-  // No other core has left a frame for this one.
+  // No other core has left a frame that this one could move now.
   [[nodiscard]] bool idle() const;
   // How many frames it has moved for other cores since the last call.
   std::size_t take_work() { return std::exchange(work_, 0); }
@@ -84,6 +84,7 @@ class Junction final : public hw::Driver {
   std::vector<std::byte> scratch_;
   std::vector<hw::Fragment> reserved_;  // over `scratch_`
   std::size_t work_ = 0;
+  bool jammed_ = false;  // others' frames wait for the device to have room
   HandoverCounters handovers_;
 };
 

@@ -12,6 +12,8 @@ constexpr std::size_t max_peerings = 1 << 18;
 // A flood of Hellos pushes out only those that have proved nothing, and an honest one needs a round trip.
 constexpr std::size_t max_strangers = 1 << 14;
 
+constexpr Duration silence_to_try_other_rails = std::chrono::milliseconds(10);
+
 // How often a peer is asked whether it still has a connection.
 constexpr Duration doubt_interval = std::chrono::milliseconds(2);
 
@@ -176,6 +178,12 @@ void Connector::try_again(AttemptId id, Instant now) {
   const RailIndex rail = rail_for(question);
   const std::uint8_t flow = rail == outbox_.local_rail() ? 0 : retry.flow();
   say_hello(peering, {rail, question.site.remote, question.site.engine, flow});
+  if (rail != outbox_.local_rail() && retry.waited() >= silence_to_try_other_rails) {
+    for (RailIndex other = 0; other < std::min<std::size_t>(outbox_.local_rail(), max_paths); ++other) {
+      const auto twin = twin_address(offer_of(outbox_.rails()[rail]), offers_[other], question.site.remote);
+      if (twin) say_hello(peering, {other, *twin, question.site.engine, flow});
+    }
+  }
   attempt_timers_.no_later_than(index_of(id), now + retry.next());
 }
 

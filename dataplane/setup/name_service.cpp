@@ -13,13 +13,13 @@ constexpr std::size_t max_per_port = 1024;
 void NameService::handle(const ask::Publish& question) {
   Usage& usage = usage_[question.port];
   Errc error = Errc::ok;
-  if (usage.names >= max_per_port) {
+  if (usage.names.size() >= max_per_port) {
     error = Errc::limit_exceeded;
   } else if (names_
                  .try_emplace(std::string(question.name.view()),
                               Entry{question.port, question.token, question.locator})
                  .second) {
-    ++usage.names;
+    usage.names.emplace(question.name.view());
   } else {
     error = Errc::name_in_use;
   }
@@ -29,30 +29,24 @@ void NameService::handle(const ask::Publish& question) {
 void NameService::handle(const ask::Unpublish& question) {
   const auto usage = usage_.find(question.port);
   if (usage == usage_.end()) return;
-  if (!question.name.view().empty()) {
-    const auto found = names_.find(std::string(question.name.view()));
-    if (found == names_.end() || found->second.port != question.port) return;
-    names_.erase(found);
-    --usage->second.names;
+  auto& [names, searches] = usage->second;
+  if (const std::string name(question.name.view()); !name.empty()) {
+    if (names.erase(name) != 0) names_.erase(name);
     return;
   }
-  if (usage->second.names != 0)
-    absl::erase_if(names_, [&](const auto& entry) { return entry.second.port == question.port; });
-  if (usage->second.searches != 0) {
-    searches_.for_each([&](SearchId id, const Search& search) {
-      if (search.question.port == question.port) finish(id, Errc::cancelled);
-    });
-  }
+  for (const std::string& name : names) names_.erase(name);
+  while (!searches.empty()) finish(*searches.begin(), Errc::cancelled);
   usage_.erase(usage);
 }
 
 void NameService::handle(const ask::Lookup& question, Instant now) {
   Usage& usage = usage_[question.port];
-  if (usage.searches >= max_per_port) {
+  if (usage.searches.size() >= max_per_port) {
     return outbox_.decide(decide::Answer{question.port, question.cookie, Errc::limit_exceeded, {}});
   }
-  ++usage.searches;
-  ask_again(searches_.emplace(question).id, now);
+  const SearchId id = searches_.emplace(question).id;
+  usage.searches.insert(id);
+  ask_again(id, now);
 }
 
 std::pair<Errc, Locator> NameService::find(std::string_view name, std::uint64_t token) const {
@@ -141,7 +135,7 @@ void NameService::hear(SearchId id, Errc error, const Locator& locator) {
 void NameService::finish(SearchId id, Errc error, const Locator& locator) {
   const ask::Lookup& question = searches_[id].question;
   outbox_.decide(decide::Answer{question.port, question.cookie, error, locator});
-  --usage_.at(question.port).searches;
+  usage_.at(question.port).searches.erase(id);
   timers_.cancel(index_of(id));
   searches_.erase(id);
 }

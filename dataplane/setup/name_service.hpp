@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
 #include <absl/container/flat_hash_map.h>
 
 #include <string>
@@ -43,8 +44,8 @@ class NameService {
     Retry retry;
   };
   struct Usage {
-    std::size_t names = 0;
-    std::size_t searches = 0;
+    absl::btree_set<std::string> names;
+    absl::btree_set<SearchId> searches;
   };
 
   [[nodiscard]] std::pair<Errc, Locator> find(std::string_view name, std::uint64_t token) const;

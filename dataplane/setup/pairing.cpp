@@ -46,6 +46,19 @@ Partners partner_rails(const RailOffers& first, const RailOffers& second) {
   return partners;
 }
 
+std::optional<NetAddress> twin_address(const RailOffer& ours, const RailOffer& other, NetAddress peer) {
+  const Ipv4 here = ours.ip;
+  const Ipv4 there = other.ip;
+  const std::uint32_t subnets_differ = raw(here) ^ raw(there);
+  const Subnet subnet{there, other.prefix};
+  const NetAddress twin{Ipv4{raw(peer.ip) ^ subnets_differ}, peer.port};
+  const std::uint64_t host_bits = (std::uint64_t{1} << (32 - std::max(ours.prefix, other.prefix))) - 1;
+  const bool numbered_alike =
+      subnets_differ != 0 && (subnets_differ & host_bits) == 0 && ours.port == other.port;
+  if (!numbered_alike || !Subnet{here, ours.prefix}.contains(peer.ip) || !subnet.contains(twin.ip)) return {};
+  return twin;
+}
+
 PathPlans pair_rails(const RailOffers& ours, const RailOffers& theirs, bool we_are_first,
                      const PathPlan& handshake, std::size_t their_handshake_rail) {
   const RailOffers& first = we_are_first ? ours : theirs;

@@ -21,6 +21,12 @@ inline std::uint16_t common_frame_size(const chunk::RailOffer& one, const chunk:
 
 Partners partner_rails(const RailOffers& first, const RailOffers& second);
 
+// An address has room for one rail only. Where a host has the same number and port in the subnets of two
+// rails, as we do in `ours` and `other`, this is where a peer on the first has the second. It is a guess, but
+// a Hello names its incarnation, so a wrong one does no harm.
+std::optional<NetAddress> twin_address(const chunk::RailOffer& ours, const chunk::RailOffer& other,
+                                       NetAddress peer);
+
 // `we_are_first` must be true at exactly one end. The handshake's own way is always among the paths.
 PathPlans pair_rails(const RailOffers& ours, const RailOffers& theirs, bool we_are_first,
                      const PathPlan& handshake, std::size_t their_handshake_rail);

@@ -70,14 +70,14 @@ void NameService::save(HandshakerImage& image) const {
 void NameService::restore(const HandshakerImage& image, std::size_t engines, Instant now) {
   for (const image::Published& old : image.names) {
     require_intact(names_.emplace(old.name, Entry{old.port, old.token, old.locator}).second);
-    ++usage_[old.port].names;
+    usage_[old.port].names.insert(old.name);
   }
   for (const image::Search& old : image.searches) {
     require_intact(old.port.engine < engines);
     const ask::Lookup question{old.port, old.cookie, Name(old.name), old.token, old.node, old.patience};
-    timers_.no_later_than(index_of(searches_.emplace(question, old.verdict, having_waited(old.waited)).id),
-                          now);
-    ++usage_[old.port].searches;
+    const SearchId id = searches_.emplace(question, old.verdict, having_waited(old.waited)).id;
+    timers_.no_later_than(index_of(id), now);
+    usage_[old.port].searches.insert(id);
   }
 }
 

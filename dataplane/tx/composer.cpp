@@ -11,8 +11,9 @@
 namespace sluice::dataplane {
 namespace {
 
-// A channel with no more than this to send does not wait for the window or the pacer.
-constexpr std::uint64_t small_bytes = 1280;
+// A channel with no more than this to send does not wait for the window or the pacer. It covers a small
+// message and the head of a large one in front of it.
+constexpr std::uint64_t small_bytes = (4 << 10) + 1280;
 // How many channels are looked at to find one.
 constexpr int small_search = 4;
 
@@ -147,7 +148,7 @@ void Composer::add_ack() {
   path_.received.write_ack(frame_, {.delay_us = wire_microseconds(now_ - path_.largest_arrived),
                                     .lag_us = wire_microseconds(state_.lag.get()),
                                     .marks = path_.marks_seen,
-                                    .tick = Lull::tick_of(now_),
+                                    .tick = Lull::tick_of(now_ + state_.config.to_time_of_day),
                                     .opens = connection_.opens_sent});
   path_.ack_deadline = never;
   path_.unacknowledged_bytes = 0;
@@ -170,7 +171,7 @@ void Composer::add_signals() {
                        .serial = connection_.opens_sent++};
       open.proof = open_proof(activity.secret, connection_.remote_challenge, open);
       frame_.add(open);
-    } else if (state_.has_said_all(channel) && connection_.unheard.empty()) {
+    } else if (state_.may_close(channel)) {
       frame_.add(chunk::Close{channel.remote, channel.cause, connection_.opens_sent});
       content.kind = Content::Kind::close;
       ack_now_ = true;

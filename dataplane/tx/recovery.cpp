@@ -53,6 +53,20 @@ class AckCursor {
   std::size_t left_;
 };
 
+void pause_in_step(Path& path, Lull::Due due, Duration round_trip, Instant now) {
+  if (path.window.rivalry().sounding()) return;
+  if (due == Lull::Due::lull) {
+    path.lull.join(round_trip);
+    path.window.lull_began();
+    path.pacer.pause(Lull::draining(round_trip), Lull::timing(round_trip), now);
+    return;
+  }
+  // One round's delay may only be a host that was kept waiting, so the smoothed round trip has the last word.
+  const bool queued = path.window.rivalry().contested() || round_trip >= Lull::far;
+  if (queued && path.window.wants_sounding() && !path.pacer.paused(now))
+    path.pacer.pause(std::min(path.window.sound(now), 2 * round_trip), {}, now);
+}
+
 }  // namespace
 
 void Recovery::acknowledged(std::uint32_t index, const chunk::Ack& ack, Bytes ranges, Instant now) {
@@ -69,11 +83,9 @@ void Recovery::acknowledged(std::uint32_t index, const chunk::Ack& ack, Bytes ra
     const Duration round_trip = path.round_trip.hopeful();
     path.window.acknowledged(feedback, now);
     path.pacer.set_rate(path.window.paced_bytes(), round_trip, state_.lag.get());
-    if (newest && path.lull.hear(ack.tick, round_trip) && (path.window.busy() || connection.has_bulk())) {
-      path.lull.join(round_trip);
-      path.pacer.pause(Lull::draining(round_trip), Lull::timing(round_trip), now);
-      path.window.lull_began();
-    }
+    const Lull::Due due = newest ? path.lull.hear(ack.tick, round_trip) : Lull::Due::nothing;
+    if (due != Lull::Due::nothing && (path.window.busy() || connection.has_bulk()))
+      pause_in_step(path, due, round_trip, now);
     path.quiet_since = now;
     path.silence = {};
     path.probes = 0;

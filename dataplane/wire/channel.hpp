@@ -103,7 +103,9 @@ struct Activity {
   // The peer's, until it accepts.
   Secret secret{};
   Site site;
-  ChannelId successor{};  // waits for this one to finish closing
+  // A successor waits for its predecessor to finish closing.
+  std::uint32_t successor = no_index;
+  std::uint32_t predecessor = no_index;
 
   IndexList<&Sink::in_channel> sinks;
   IndexList<&Push::in_channel> pushes;
@@ -114,6 +116,7 @@ struct Activity {
   ListLinks in_stalled;
   ListLinks in_closing;
   ListLinks in_unheard;
+  ListLinks in_withheld;
 };
 
 // What one port has to send on one connection. Shares take turns, so a port gains nothing by having many
@@ -135,7 +138,6 @@ struct Port {
   EndpointId id{};
   Secret secret{};
   ChannelListener* listener = nullptr;  // null once detached; the port lasts while channels drain
-  std::uint32_t closing = 0;            // how many of its channels are on the closing list
   std::uint64_t credit_out = 0;         // granted to senders and not yet delivered
 
   IndexList<&Channel::in_port> channels;

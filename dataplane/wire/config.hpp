@@ -22,6 +22,10 @@ struct EngineConfig {
 
   Duration timeout = default_timeout;  // how long a silent peer is given; zero is for ever
 
+  // Added to the engine's clock.
+  Duration to_time_of_day =
+      std::chrono::system_clock::now().time_since_epoch() - Clock::now().time_since_epoch();
+
   // The credit that one port's senders share, and so the most that the engine ever holds for it.
   std::uint32_t port_credit_bytes = 4 << 20;
 

@@ -1,15 +1,15 @@
 // A path's congestion window. It is set once a round trip, from what that round showed:
 //  - delay above a small target, and ECN marks, shrink it in proportion;
 //  - loss gives up only what stands in a queue, so random loss costs nothing, unless it is heavy;
-//  - a queue that stays when we back off is somebody else's, and for a while we compete for it as TCP does.
+//  - a queue that stays when we back off is somebody else's, and we yield to it only half of the link.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
 #include "core/time.hpp"
-#include "dataplane/wire/cubic.hpp"
 #include "dataplane/wire/queue_gauge.hpp"
+#include "dataplane/wire/rivalry.hpp"
 
 namespace sluice::dataplane {
 
@@ -40,15 +40,18 @@ class CongestionWindow {
   [[nodiscard]] bool suits_loans() const {
     return open() && window_ >= initial && loss_rate_ < negligible_loss;
   }
-  // A window that is smaller than a jumbo frame would hear from the network too seldom.
-  [[nodiscard]] std::uint32_t largest_frame() const { return std::max(window_, ordinary_frame); }
+  // A window that is smaller than a jumbo frame would hear from the network too seldom. And where a buffer
+  // overflows, a larger window must risk more frames, or shares drift apart.
+  [[nodiscard]] std::uint32_t largest_frame() const {
+    return std::max(loss_rate_ < negligible_loss ? window_ : window_ / 8, ordinary_frame);
+  }
   // What the pacer should let through in a round trip.
   [[nodiscard]] float paced_bytes() const;
 
   [[nodiscard]] Duration lowest_round_trip() const { return gauge_.lowest(); }
   // In bytes a nanosecond, as measured; zero until it has been.
   [[nodiscard]] float speed() const { return speed_; }
-  void forget_speed() { speed_ = 0; }
+  void forget_speed() { speed_ = top_speed_ = 0; }
 
   // Returns whether the sender will soon be waiting for an acknowledgement of this frame.
   bool sent(std::uint32_t bytes, Instant now) {
@@ -62,7 +65,11 @@ class CongestionWindow {
   }
 
   [[nodiscard]] bool busy() const { return in_flight_ >= 2 * frame_size_; }
-  void lull_began() { rounds_since_lull_ = 0; }
+  void lull_began() { gauge_.lull_began(); }
+  [[nodiscard]] const Rivalry& rivalry() const { return rivalry_; }
+  [[nodiscard]] bool wants_sounding() const;
+  // Begins a sounding, and returns how long to pause for it.
+  Duration sound(Instant now);
   // The pacer has kept a frame waiting, so the window is in use though little may be in flight.
   void held_back() { round_.used = true; }
   // For a frame whose fate says nothing about congestion.
@@ -75,7 +82,7 @@ class CongestionWindow {
 
  private:
   static constexpr std::uint32_t initial = 128 << 10;
-  static constexpr std::uint32_t small_allowance = 4 << 10;
+  static constexpr std::uint32_t small_allowance = 6 << 10;
   static constexpr std::uint32_t ordinary_frame = 1472;
   static constexpr float negligible_loss = 0.0005F;
 
@@ -85,14 +92,12 @@ class CongestionWindow {
     std::uint32_t bytes = 0;
     std::uint32_t frames = 0;
     std::uint32_t marks = 0;
-    std::uint32_t lost_bytes = 0;
     bool used = false;  // a window that the sender does not use proves nothing
     bool lost = false;  // a frame that was sent since the last cut
   };
 
   // The round carried enough to have built a queue.
   [[nodiscard]] bool loaded() const { return round_.used || round_.bytes >= initial / 2; }
-  [[nodiscard]] bool overflowed() const { return round_.lost_bytes > 24 * frame_size_ + window_ / 16; }
   [[nodiscard]] Duration least_target() const;
   [[nodiscard]] Duration target() const;
   [[nodiscard]] float ceiling() const;
@@ -108,7 +113,9 @@ class CongestionWindow {
   [[nodiscard]] float step() const;
   void grow(bool queue_is_empty);
   void stop_yielding(Duration standing);
-  void compete(Duration standing, const Feedback& feedback, Instant now);
+  void hold_share(std::uint32_t before, Duration standing, Instant now);
+  [[nodiscard]] bool deep_enough_to_sound() const;
+  void take_sounding(Duration round_trip, Instant now);
 
   std::uint32_t frame_size_ = 0;
   std::uint32_t receive_bytes_ = 0;
@@ -117,20 +124,19 @@ class CongestionWindow {
   std::uint32_t unasked_ = 0;          // sent since an acknowledgement was last asked for
   std::uint32_t before_yielding_ = 0;  // the window when the present run of strikes began
   float speed_ = 0;
+  float top_speed_ = 0;
   float loss_rate_ = 0;
   float marked_share_ = 1;
-  std::uint16_t wary_rounds_ = 0;      // left in which a queue that will not drain is taken for a rival's
-  std::uint8_t competing_rounds_ = 0;  // left
-  std::uint8_t strikes_ = 0;           // rounds in which backing off did not shorten the queue
-  std::uint8_t calm_rounds_ = 0;       // in a row, with no queue to speak of
-  std::uint8_t rounds_since_lull_ = 0;
+  std::uint16_t wary_rounds_ = 0;  // left in which a queue that will not drain is taken for a rival's
+  std::uint8_t strikes_ = 0;       // rounds in which backing off did not shorten the queue
+  std::uint8_t calm_rounds_ = 0;   // in a row, with no queue to speak of
   bool lost_while_wary_ = false;
   bool starting_ = true;      // doubling each round
   std::uint64_t cut_at_ = 0;  // frames sent before this one cannot cause another cut
   Duration last_standing_{};
   Round round_;
   QueueGauge gauge_;
-  Cubic cubic_;
+  Rivalry rivalry_;
 };
 
 }  // namespace sluice::dataplane

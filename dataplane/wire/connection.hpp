@@ -35,6 +35,7 @@ struct Connection {
   // Closed here before the peer accepted them. No Close leaves while there is one, or the peer could
   // take an endpoint for gone whose last messages are behind a lost Open.
   IndexList<&Activity::in_unheard> unheard;
+  IndexList<&Activity::in_withheld> withheld;  // whose Close waits for that
   // What waits to be sent, most urgent first.
   IndexList<&Activity::in_signalling> signalling;
   SentQueue lost;

@@ -14,7 +14,11 @@ namespace sluice::dataplane {
 
 class Lull {
  public:
-  // The clock, as acknowledgements carry it.
+  // Such a round trip is likely to be distance or TCP's queue, where a long pause is dear.
+  static constexpr Duration far = std::chrono::milliseconds(1);
+
+  // The clock, as acknowledgements carry it. It is the time of day, so that receivers on different hosts
+  // agree.
   static std::uint16_t tick_of(Instant now) {
     return static_cast<std::uint16_t>(now.time_since_epoch().count() >> tick_shift);
   }
@@ -23,12 +27,18 @@ class Lull {
   static Duration draining(Duration round_trip) { return round_trip * 3 / 2; }
   static Duration timing(Duration round_trip) { return round_trip < far ? round_trip : Duration{}; }
 
-  // Whether one begins. Periods are powers of two, so senders with different round trips still meet.
-  bool hear(std::uint16_t tick, Duration round_trip) {
-    const int between = hurried(round_trip) ? hurried_round_trips_between : round_trips_between;
-    const auto ticks = static_cast<std::uint64_t>(between * round_trip.count()) >> tick_shift;
-    const auto period_bits = std::min(static_cast<int>(std::bit_width(ticks)), 15);
-    return (std::exchange(tick_, tick) ^ tick) >> period_bits != 0;
+  enum class Due : std::uint8_t { nothing, sounding, lull };
+
+  // What begins now. Periods are powers of two, so senders with different round trips still meet.
+  Due hear(std::uint16_t tick, Duration round_trip) {
+    const int changed = std::exchange(tick_, tick) ^ tick;
+    const auto passed = [&](int round_trips) {
+      const auto ticks = static_cast<std::uint64_t>(round_trips * round_trip.count()) >> tick_shift;
+      return changed >> std::min(static_cast<int>(std::bit_width(ticks)), 15) != 0;
+    };
+    if (!passed(round_trips_between_soundings)) return Due::nothing;
+    return passed(hurried(round_trip) ? hurried_round_trips_between : round_trips_between) ? Due::lull
+                                                                                           : Due::sounding;
   }
 
   // The path is busy, and pauses.
@@ -39,10 +49,9 @@ class Lull {
  private:
   static constexpr int tick_shift = 17;  // 131 µs
   static constexpr int round_trips_between = 128;
+  static constexpr int round_trips_between_soundings = 4;
   static constexpr int hurried_round_trips_between = 8;
   static constexpr std::uint8_t most_hurried_lulls = 16;
-  // Such a round trip is likely to be distance or TCP's queue, where a pause is dear and teaches nothing.
-  static constexpr Duration far = std::chrono::milliseconds(1);
 
   // Each newcomer adds its queue to the one that it took for the route, so they must learn soon. A shorter
   // round trip hides little.

@@ -12,13 +12,14 @@ namespace sluice::dataplane {
 class Pacer {
  public:
   [[nodiscard]] bool allows(Instant now) const { return next_ <= now; }
-  [[nodiscard]] bool between_pauses(Instant now) const { return now < resume_ && allows(now); }
+  [[nodiscard]] bool paused(Instant now) const { return now < resume_; }
+  [[nodiscard]] bool between_pauses(Instant now) const { return paused(now) && allows(now); }
   // When there will be a batch worth waking for.
   [[nodiscard]] Instant next_batch() const { return next_ + slack_ / 2; }
 
   void set_rate(float bytes, Duration round_trip, Duration host_lag) {
     ns_per_byte_ = static_cast<float>(round_trip.count()) / bytes;
-    slack_ = std::max(round_trip / 8, least_slack + 4 * host_lag);
+    slack_ = std::max(std::min(round_trip / 8, most_slack), least_slack + 4 * host_lag);
   }
 
   // One frame may leave between the two pauses.
@@ -39,6 +40,8 @@ class Pacer {
 
  private:
   static constexpr Duration least_slack = std::chrono::microseconds(2);
+  // A longer batch could overflow a short queue by itself.
+  static constexpr Duration most_slack = std::chrono::microseconds(250);
 
   Instant next_{};
   Instant resume_{};  // the end of the second pause

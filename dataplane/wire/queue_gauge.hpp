@@ -17,10 +17,31 @@ class QueueGauge {
   void sample(Duration round_trip) {
     lowest_ = std::min(lowest_, round_trip);
     standing_ = std::min(standing_, round_trip);
+    if (round_trip == unknown) return;
+    highest_ = std::max(highest_, round_trip);
+    near_highest_ = highest_ - round_trip <= (highest_ - lowest_) / 4;
   }
 
+  // A buffer overflows at the longest round trip that it can cause, and other losses come at any.
+  void lost() {
+    overflows_ = static_cast<std::uint8_t>(near_highest_ ? std::min(overflows_ + 1, 2 * sure)
+                                                         : std::max(overflows_ - 1, 0));
+  }
+  // The longest queue that the path has room for, or `unknown`.
+  [[nodiscard]] Duration room() const { return overflows_ >= sure ? highest_ - lowest_ : unknown; }
+
   // The round trip that stood throughout the round, or `unknown`.
-  Duration end_round() { return std::exchange(standing_, unknown); }
+  Duration end_round() {
+    if (lull_rounds_ != 0 && standing_ != unknown) {
+      went_with_lull_ = standing_ - lowest_ <= (highest_ - lowest_) / 4;
+      lull_rounds_ = went_with_lull_ ? 0 : lull_rounds_ - 1;
+    }
+    return std::exchange(standing_, unknown);
+  }
+
+  void lull_began() { lull_rounds_ = rounds_to_see_lull; }
+  // It is our own kind that overflows the buffer, since the queue goes when they pause.
+  [[nodiscard]] bool crowded() const { return overflows_ >= sure && went_with_lull_; }
 
   [[nodiscard]] Duration lowest() const { return lowest_; }
   // The round trip with nothing of ours queued. There must have been a sample.
@@ -31,9 +52,17 @@ class QueueGauge {
   void excuse_at_most(Duration standing) { excused_ = std::min(excused_, standing - lowest_); }
 
  private:
+  static constexpr int sure = 2;
+  static constexpr std::uint8_t rounds_to_see_lull = 3;
+
   Duration lowest_ = unknown;
   Duration standing_ = unknown;
   Duration excused_{};
+  Duration highest_{};
+  std::uint8_t overflows_ = 0;
+  std::uint8_t lull_rounds_ = 0;  // left in which it may show
+  bool near_highest_ = false;
+  bool went_with_lull_ = true;
 };
 
 }  // namespace sluice::dataplane

@@ -41,13 +41,15 @@ class SourcePort {
     ++lost_;
     if (number < counted_end_) return false;
     counted_end_ = next_number;
-    if (++bad_rounds_ < needed_) return false;
+    if (++bad_rounds_ < (settled_ == 0 ? needed_ : std::max<int>(needed_ / 32, first_needed))) return false;
     const bool lossy = lost_ * frames_for_each_loss >= sent_;
     sent_ = lost_ = bad_rounds_ = 0;
     if (!lossy) return false;
-    // Where every way loses, moving only reorders frames, so it grows rarer.
-    if (++moves_ % tries_at_each_patience == 0) needed_ = std::min<std::uint16_t>(4 * needed_, most_needed);
-    return move();
+    if (++moves_ % tries_at_each_patience != 0) return move();
+    // Where every way loses, moving only reorders frames. It grows rarer, and the time is spent on the rail's
+    // own port, which drivers serve fastest.
+    needed_ = std::min<std::uint16_t>(4 * needed_, most_needed);
+    return settle(0);
   }
 
   bool move() { return settle(next_candidate()); }

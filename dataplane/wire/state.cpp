@@ -1,18 +1,42 @@
 #include "dataplane/wire/state.hpp"
 
+#include <algorithm>
+#include <memory>
+
 #include "dataplane/wire/credit.hpp"
 #include "dataplane/wire/turns.hpp"
 
 namespace sluice::dataplane {
 namespace {
 
+constexpr std::size_t burst_of_activities = 4096;
+constexpr Duration tidy_interval = std::chrono::seconds(1);
+
+// If most slots are unused, frees those past the last live one, and has the lowest used next. Returns how
+// many it still has. Values keep their indices but move, and ids start again, so it suits only a table whose
+// entries are named by index.
+template <class T>
+std::size_t shrink(SlotTable<State::Slot, T>& table) {
+  std::vector<std::uint32_t> generations = table.generations();
+  std::size_t end = 0;
+  table.for_each([&](State::Slot id, const T&) { end = index_of(id) + std::size_t{1}; });
+  if (2 * table.size() > generations.size()) return generations.size();
+  std::vector<std::pair<std::uint32_t, T>> live;
+  live.reserve(table.size());
+  table.for_each([&](State::Slot id, T& value) { live.emplace_back(index_of(id), std::move(value)); });
+  std::destroy_at(&table);
+  std::construct_at(&table)->restore(std::span(generations).first(end));
+  for (auto& [index, value] : live) table.at(index) = std::move(value);
+  return end;
+}
+
 bool is_idle(const Channel& channel, const Activity& activity) {
   const bool listed = activity.in_signalling.listed() || activity.in_sending.listed() ||
                       activity.in_starving.listed() || activity.in_stalled.listed() ||
                       activity.in_closing.listed();
-  return !listed && channel.phase == Channel::Phase::live && channel.open_at_both_ends() &&
-         activity.queue.size() == 0 && activity.held == nullptr && activity.sinks.empty() &&
-         activity.pushes.empty() && activity.wanted_in <= channel.inbound.limit();
+  return !listed && activity.predecessor == no_index && channel.phase == Channel::Phase::live &&
+         channel.open_at_both_ends() && activity.queue.size() == 0 && activity.held == nullptr &&
+         activity.sinks.empty() && activity.pushes.empty() && activity.wanted_in <= channel.inbound.limit();
 }
 
 }  // namespace
@@ -109,12 +133,23 @@ void State::remove_activity(Channel& channel) {
   activities.erase_at(std::exchange(channel.activity, no_index));
 }
 
-void State::retire_idle_activities() {
+void State::retire_idle_activities(Instant now) {
+  const bool after_a_burst = activities.size() > burst_of_activities;
   activities.for_each([&](Slot, const Activity& activity) {
     Channel& channel = channels.at(activity.channel);
     if (is_idle(channel, activity)) remove_activity(channel);
   });
   retire_above = 2 * activities.size() + activities_kept;
+  if (now < tidy_at) {
+    if (after_a_burst) tidy_at = std::min(tidy_at, now + tidy_interval);
+    return;
+  }
+  const std::size_t left = shrink(activities);
+  shrink(shares);
+  shrink(sent);
+  share_by_connection_and_port.rehash(0);
+  // A busy channel may hold the top slot for long, and a larger table takes longer to walk.
+  tidy_at = left > burst_of_activities ? now + tidy_interval * static_cast<int>(1 + left / 32768) : never;
 }
 
 void State::signal(std::uint32_t index) {
@@ -159,6 +194,9 @@ void State::leave_connection(std::uint32_t index) {
   activate(index);
   Connection& connection = connections.at(channel.connection);
   connection.channels.erase(channels, index);
+  if (!connection.established())
+    seekers_.erase(seeker(channel.connection, activities.at(channel.activity).site, index));
+  connection.withheld.erase(activities, channel.activity);
   stop_waiting_to_be_heard(channel);
   connection.signalling.erase(activities, channel.activity);
   turns::leave(*this, channel.activity);
@@ -170,9 +208,24 @@ void State::leave_connection(std::uint32_t index) {
   channel.connection = no_index;
 }
 
+void State::seek(std::uint32_t index) {
+  seekers_.insert(seeker(channels.at(index).connection, activate(index).site, index));
+}
+
+std::uint32_t State::first_seeker(std::uint32_t connection, Site site) const {
+  const auto found = seekers_.lower_bound(seeker(connection, site, 0));
+  return found != seekers_.end() && *found < seeker(connection, site, no_index) ? std::get<4>(*found)
+                                                                                : no_index;
+}
+
+void State::end_seeking(std::uint32_t connection) {
+  seekers_.erase(seekers_.lower_bound(seeker(connection, {}, 0)),
+                 seekers_.lower_bound(seeker(connection + 1, {}, 0)));
+}
+
 void State::list_as_closing(std::uint32_t index) {
   const Channel& channel = channels.at(index);
-  if (!activate(index).in_closing.listed() && channel.port != no_index) ++ports.at(channel.port).closing;
+  if (!activate(index).in_closing.listed()) without_successor_.insert(ends_of(index));
   closing.push_back(activities, channel.activity);
 }
 
@@ -197,25 +250,42 @@ void State::stop_waiting_to_be_heard(const Channel& channel) {
   Connection& connection = connections.at(channel.connection);
   connection.unheard.erase(activities, channel.activity);
   if (!connection.unheard.empty()) return;
-  closing.for_each(activities, [&](std::uint32_t at) {
-    const Channel& other = channels.at(activities.at(at).channel);
-    if (other.connection == channel.connection && has_said_all(other)) signal(activities.at(at).channel);
-  });
+  while (!connection.withheld.empty())
+    signal(activities.at(connection.withheld.pop_front(activities)).channel);
+}
+
+bool State::may_close(const Channel& channel) {
+  if (!has_said_all(channel)) return false;
+  Connection& connection = connections.at(channel.connection);
+  if (!connection.unheard.empty()) connection.withheld.push_back(activities, channel.activity);
+  return connection.unheard.empty();
 }
 
 bool State::wait_for_predecessor(std::uint32_t index) {
   const Channel& channel = channels.at(index);
-  if (ports.at(channel.port).closing == 0 || activities.at(channel.activity).in_closing.listed())
-    return false;
-  for (std::uint32_t at = closing.front(); at != no_index; at = activities.at(at).in_closing.next) {
-    ChannelId& successor = activities.at(at).successor;
-    const Channel& earlier = channels.at(activities.at(at).channel);
-    const bool taken = successor != channels.id_at(index) && channels.find(successor) != nullptr;
-    if (earlier.port != channel.port || earlier.peer != channel.peer || taken) continue;
-    successor = channels.id_at(index);
-    return true;
+  Activity& activity = activities.at(channel.activity);
+  if (activity.in_closing.listed()) return false;
+  if (activity.predecessor != no_index) return true;
+  const auto found = without_successor_.lower_bound({channel.port, channel.peer, 0});
+  if (found == without_successor_.end() || *found > Ends{channel.port, channel.peer, no_index}) return false;
+  activity.predecessor = std::get<2>(*found);
+  activate(activity.predecessor).successor = index;
+  without_successor_.erase(found);
+  return true;
+}
+
+void State::end_succession(std::uint32_t index) {
+  const Activity& activity = activate(index);
+  if (activity.predecessor != no_index) {
+    activate(activity.predecessor).successor = no_index;
+    without_successor_.insert(ends_of(activity.predecessor));
   }
-  return false;
+  if (activity.successor != no_index) {
+    activate(activity.successor).predecessor = no_index;
+    signal(activity.successor);
+  } else if (activity.in_closing.listed()) {
+    without_successor_.erase(ends_of(index));
+  }
 }
 
 void State::stop_transfers(Activity& activity) {
@@ -229,9 +299,8 @@ void State::remove_channel(std::uint32_t index) {
   const std::uint32_t port = channel.port;
   stop_transfers(activity);
   leave_connection(index);
-  if (activity.in_closing.listed() && port != no_index) --ports.at(port).closing;
+  end_succession(index);
   closing.erase(activities, channel.activity);
-  if (channels.find(activity.successor) != nullptr) signal(index_of(activity.successor));
   if (port != no_index) {
     credit::withdraw(*this, index);
     ports.at(port).stalled.erase(activities, channel.activity);

@@ -1,9 +1,11 @@
 // Everything that an engine knows, and the operations that keep its tables consistent.
 #pragma once
 
+#include <absl/container/btree_set.h>
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -83,9 +85,9 @@ struct State {
     return index != no_index ? activities.at(index) : add_activity(channel);
   }
   // Idle channels give theirs up in batches, so that one in steady use pays nothing for it.
-  void retire_activities() {
-    if (activities.size() > retire_above) [[unlikely]] {
-      retire_idle_activities();
+  void retire_activities(Instant now) {
+    if (activities.size() > retire_above || now >= tidy_at) [[unlikely]] {
+      retire_idle_activities(now);
     }
   }
 
@@ -97,6 +99,11 @@ struct State {
   std::uint32_t add_channel(std::uint32_t port);
   void join(std::uint32_t index, std::uint32_t connection);
   void leave_connection(std::uint32_t index);
+  // The channel's connection is not yet established, and is being sought at the channel's site.
+  void seek(std::uint32_t index);
+  // A channel that seeks the connection there, or no_index.
+  [[nodiscard]] std::uint32_t first_seeker(std::uint32_t connection, Site site) const;
+  void end_seeking(std::uint32_t connection);
   void list_as_closing(std::uint32_t index);
   void begin_closing(std::uint32_t index, Errc cause);
   // The channel no longer holds up the Closes of its connection.
@@ -104,6 +111,8 @@ struct State {
   [[nodiscard]] bool has_said_all(const Channel& channel) const {
     return channel.phase == Channel::Phase::closing && activities.at(channel.activity).queue.size() == 0;
   }
+  // Whether the channel's Close may be sent. If only other channels hold it up, it is signalled after them.
+  bool may_close(const Channel& channel);
   // Whether the channel's Open must wait, and be signalled later, because an earlier channel between the same
   // endpoints is still closing. The peer could otherwise take it for one that crossed its own.
   bool wait_for_predecessor(std::uint32_t index);
@@ -147,14 +156,30 @@ struct State {
   Errc drain_error = Errc::ok;
   ChannelId to_time{};  // has a record whose delivery is timed from the next flush
   std::size_t retire_above = activities_kept;
+  Instant tidy_at = never;  // when to give back what a burst of activity took
 
  private:
   static constexpr std::size_t activities_kept = 128;
 
+  // Each ends with a channel.
+  using Seeker = std::tuple<std::uint32_t, Ipv4, std::uint16_t, EngineIndex, std::uint32_t>;
+  using Ends = std::tuple<std::uint32_t, EndpointId, std::uint32_t>;
+
+  static Seeker seeker(std::uint32_t connection, Site site, std::uint32_t channel) {
+    return {connection, site.remote.ip, site.remote.port, site.engine, channel};
+  }
+  [[nodiscard]] Ends ends_of(std::uint32_t index) const {
+    return {channels.at(index).port, channels.at(index).peer, index};
+  }
+
   Activity& add_activity(std::uint32_t channel);
   void remove_activity(Channel& channel);
-  void retire_idle_activities();
+  void retire_idle_activities(Instant now);
+  void end_succession(std::uint32_t index);
   void stop_transfers(Activity& activity);
+
+  absl::btree_set<Seeker> seekers_;
+  absl::btree_set<Ends> without_successor_;  // of the closing channels
 };
 
 }  // namespace sluice::dataplane

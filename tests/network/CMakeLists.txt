@@ -5,7 +5,8 @@ if(TARGET sluice_dpdk)
 endif()
 
 # A benchmark, built here because it needs the tests' libraries.
+find_package(CLI11 REQUIRED)
 add_executable(beside_tcp ${PROJECT_SOURCE_DIR}/bench/beside_tcp.cpp)
-target_link_libraries(beside_tcp PRIVATE sluice sluice_test_support GTest::gtest_main)
+target_link_libraries(beside_tcp PRIVATE sluice sluice_test_support CLI11::CLI11)
 sluice_compile_as(beside_tcp test)
 set_target_properties(beside_tcp PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

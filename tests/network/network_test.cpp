@@ -2,8 +2,10 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <deque>
 #include <iostream>
+#include <thread>
 
 #include "sluice/sluice.hpp"
 #include "tests/support/support.hpp"
@@ -84,6 +86,11 @@ class Network : public testing::Test {
     // So that a firewall rule sees single frames.
     for (const Host* host : {&hosts->a, &hosts->b})
       host->run({"ethtool", "-K", "wire", "tx-udp-segmentation", "off"});
+  }
+
+  void add_spare_rail() {
+    join(hosts->a, hosts->b, {.name = "spare", .address_a = "10.78.0.1/24", .address_b = "10.78.0.2/24"});
+    options.rails.emplace_back("udp:spare");
   }
 
   void start_server() {
@@ -269,9 +276,46 @@ TEST_F(Network, ManySendersAllGetThroughToOneReceiver) {
   for (const Process& sender : senders) EXPECT_TRUE(sender.wait().ok()) << sender.wait();
 }
 
+// It prints the longest wait, which is the time to fail over if the machine is otherwise idle.
+TEST_F(Network, EveryMessageReturnsInOrderWhileEitherRailFallsSilent) {
+  add_spare_rail();
+  for (const std::string link : {"wire", "spare"}) {
+    server.reset();
+    start();
+    std::atomic<int> trips = 0;
+    std::chrono::steady_clock::duration longest{};
+    std::jthread traffic([&](const std::stop_token& stop) {
+      for (; !stop.stop_requested() && !HasFailure(); ++trips) {
+        const auto began = std::chrono::steady_clock::now();
+        echo(*client, peer, 5);
+        if (trips >= 10) longest = std::max(longest, std::chrono::steady_clock::now() - began);
+      }
+    });
+    const auto goes_on = [&] { return eventually([&, from = trips.load()] { return trips > from + 20; }); };
+    EXPECT_TRUE(goes_on());
+    drop(hosts->b, "input", "iifname " + link);
+    EXPECT_TRUE(goes_on());
+    traffic = {};
+    heal(hosts->b);
+    fmt::print("without {}, the longest wait was {:.1f} ms\n", link,
+               std::chrono::duration<double, std::milli>(longest).count());
+  }
+}
+
+TEST_F(Network, AConnectionIsMadeThoughTheRailThatItsAddressNamesIsDown) {
+  add_spare_rail();
+  const auto open_on = [&](const Host& host) {
+    const auto visit = host.enter();
+    return Endpoint(options);
+  };
+  Endpoint from = open_on(hosts->a);
+  const Endpoint to = open_on(hosts->b);
+  hosts->b.run({"ip", "link", "set", "wire", "down"});
+  EXPECT_EQ(from.send(from.connect(to.address()), Tag{}, {}, {.delivered = true}).wait().error, Errc::ok);
+}
+
 TEST_F(Network, TrafficLeavesARailThatGoesDownAndReturnsToIt) {
-  join(hosts->a, hosts->b, {.name = "spare", .address_a = "10.78.0.1/24", .address_b = "10.78.0.2/24"});
-  options.rails.emplace_back("udp:spare");
+  add_spare_rail();
   start_with_daemon({"--rail", "udp:wire", "--rail", "udp:spare"});
   const auto echo_until_down = [&](double paths) {
     return eventually([&] {

@@ -9,7 +9,7 @@ sluice_compile_as(sluice_scenarios test)
 
 sluice_test(simulator
   SOURCES chaos_test.cpp failure_test.cpp traffic_test.cpp transport_test.cpp
-  USES sluice_scenarios)
+  USES sluice_crossbar sluice_scenarios)
 
 # A benchmark, built here because it needs the tests' libraries.
 add_executable(simulated ${PROJECT_SOURCE_DIR}/bench/simulated.cpp)

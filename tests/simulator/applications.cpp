@@ -76,31 +76,42 @@ Duration PingPong::take_quantile(double share) {
 TcpEnd::TcpEnd(Network& network, Ipv4 ip, const RailSettings& settings)
     : rail_(network.make_rail({ip, default_port}, settings)) {}
 
-bool TcpEnd::send(NetAddress to, std::uint64_t number, std::uint32_t size) {
+bool TcpEnd::send(NetAddress to, const Segment& segment, std::uint32_t size) {
   const std::span<hw::Fragment> room = rail_->reserve();
   if (room.empty()) return false;
-  store(room[0].data, number);
+  store(room[0].data, segment);
   room[0].size = size;
   room[0].remote = to;
   rail_->transmit(1);
   return true;
 }
 
-void TcpEnd::acknowledged(std::uint64_t number) {
+void TcpEnd::begin_epoch(double kept) {
+  peak_ = window_;
+  kept_ = kept;
+  window_ = std::max(kept * window_, 2.0);
+  lost_at_ = Network::now();
+}
+
+void TcpEnd::acknowledged(const Segment& segment) {
   heard_at_ = Network::now();
-  if (number > acknowledged_end_ && acknowledged_end_ >= recovery_end_) {
-    peak_ = window_;
-    window_ = std::max(0.7 * window_, 2.0);
-    lost_at_ = Network::now();
+  const Duration round_trip = heard_at_ - segment.sent;
+  lowest_ = std::min(lowest_, round_trip);
+  const bool cubic = kind_ == TcpKind::cubic;
+  if (segment.number > acknowledged_end_ && acknowledged_end_ >= recovery_end_) {
+    begin_epoch(cubic ? 0.7 : 0.5);
     recovery_end_ = next_;
   } else if (peak_ == 0) {
     window_ += 1;
-  } else if (number >= recovery_end_) {
+    const bool slow = round_trip > lowest_ + std::clamp<Duration>(lowest_ / 8, 4ms, 16ms);
+    slow_answers_ = slow ? slow_answers_ + 1 : 0;
+    if (cubic && window_ >= 16 && slow_answers_ >= 8) begin_epoch(1);
+  } else if (segment.number >= recovery_end_) {
     const double seconds = std::chrono::duration<double>(Network::now() - lost_at_).count();
-    const double curve = peak_ + 0.4 * std::pow(seconds - std::cbrt(peak_ * 0.3 / 0.4), 3);
-    window_ += std::clamp(curve - window_, 0.53, window_ / 2) / window_;
+    const double curve = peak_ + 0.4 * std::pow(seconds - std::cbrt(peak_ * (1 - kept_) / 0.4), 3);
+    window_ += (cubic ? std::clamp(curve - window_, 0.53, window_ / 2) : 1) / window_;
   }
-  acknowledged_end_ = std::max(acknowledged_end_, number + 1);
+  acknowledged_end_ = std::max(acknowledged_end_, segment.number + 1);
 }
 
 Instant TcpEnd::step() {
@@ -109,19 +120,19 @@ Instant TcpEnd::step() {
   const std::span<const hw::Fragment> burst = rail_->receive();
   for (const hw::Fragment& frame : burst) {
     if (frame.size == ack_size) {
-      acknowledged(load<std::uint64_t>(frame.data));
+      acknowledged(load<Segment>(frame.data));
     } else {
       received_bytes_ += frame.size;
-      send(frame.remote, load<std::uint64_t>(frame.data), ack_size);
+      send(frame.remote, load<Segment>(frame.data), ack_size);
     }
   }
   const bool sending = peer_ != NetAddress{};
   if (sending && Network::now() >= heard_at_ + retransmission_timeout) {
     heard_at_ = Network::now();
-    if (send(peer_, next_, rail_->info().frame_size)) ++next_;
+    if (send(peer_, {next_, Network::now()}, rail_->info().frame_size)) ++next_;
   }
   while (sending && static_cast<double>(next_ - acknowledged_end_) < window_ &&
-         send(peer_, next_, rail_->info().frame_size)) {
+         send(peer_, {next_, Network::now()}, rail_->info().frame_size)) {
     ++next_;
   }
   return !burst.empty() ? Network::now() : sending ? heard_at_ + retransmission_timeout : never;

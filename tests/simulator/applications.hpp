@@ -43,31 +43,46 @@ class PingPong {
   std::vector<Duration> round_trips_;
 };
 
-// One end of a flow with TCP's congestion control (Cubic, without ECN or pacing). It shares no code with the
-// engine, and repeats nothing, since only its share of a queue matters.
+enum class TcpKind : std::uint8_t { cubic, reno };  // Cubic leaves slow start when the round trip grows
+
+// One end of a flow with TCP's congestion control, without ECN or pacing. It shares no code with the engine,
+// and repeats nothing, since only its share of a queue matters.
 class TcpEnd final : public Machine {
  public:
   TcpEnd(Network& network, Ipv4 ip, const RailSettings& settings);
 
   [[nodiscard]] NetAddress address() const { return rail_->info().address; }
-  void send_to(const TcpEnd& other) { peer_ = other.address(); }
+  void send_to(const TcpEnd& other, TcpKind kind) {
+    peer_ = other.address();
+    kind_ = kind;
+  }
   void stop() { peer_ = {}; }
   std::uint64_t take_bytes() { return std::exchange(received_bytes_, 0); }
 
   Instant step() override;
 
  private:
-  bool send(NetAddress to, std::uint64_t number, std::uint32_t size);
-  void acknowledged(std::uint64_t number);
+  struct Segment {
+    std::uint64_t number = 0;
+    Instant sent{};
+  };
+
+  bool send(NetAddress to, const Segment& segment, std::uint32_t size);
+  void acknowledged(const Segment& segment);
+  void begin_epoch(double kept);
 
   std::unique_ptr<hw::Driver> rail_;
   NetAddress peer_;
+  TcpKind kind_{};
   std::uint64_t received_bytes_ = 0;
   std::uint64_t next_ = 0;
   std::uint64_t acknowledged_end_ = 0;
   std::uint64_t recovery_end_ = 0;
   double window_ = 10;
   double peak_ = 0;  // zero in slow start
+  double kept_ = 1;
+  int slow_answers_ = 0;  // in a row
+  Duration lowest_ = Duration::max();
   Instant lost_at_{};
   Instant heard_at_{};
 };

@@ -63,11 +63,10 @@ class Weather {
       case 1:
         return cut(ip, up_to(network_, 20ms));
       case 2:
-        // An address names only the first rail, so that one must return before anybody new can connect.
         dead_rail_ = network_.below(rails_);
         jams_ = network_.chance(0.3);
         cluster_.run_for(up_to(network_, 60ms));
-        if (dead_rail_ == 0) dead_rail_ = none;
+        if (rails_ == 1) dead_rail_ = none;
         return;
       case 3:
         dead_port_ = static_cast<std::uint16_t>(default_port + network_.below(2));

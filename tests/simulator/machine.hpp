@@ -39,6 +39,7 @@ class Machine {
   static std::uint64_t draw_id(Network& network) { return network.below(~std::uint64_t{0}) + 1; }
 
   static dataplane::EngineConfig seeded(Network& network, dataplane::EngineConfig config) {
+    config.to_time_of_day = {};
     config.incarnation = Incarnation{draw_id(network)};
     store(config.seed.data(), draw_id(network));
     return config;

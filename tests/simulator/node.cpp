@@ -14,16 +14,6 @@ constexpr Duration pass = 500ns;
 
 }  // namespace
 
-Payload pattern(std::size_t size, std::uint64_t seed) {
-  Payload bytes(size + sizeof seed);
-  for (std::size_t at = 0; at < size; at += sizeof seed) {
-    seed = seed * 6364136223846793005 + 1442695040888963407;
-    store(&bytes[at], seed ^ (seed >> 32U));
-  }
-  bytes.resize(size);
-  return bytes;
-}
-
 Node::Node(Network& network, Ipv4 ip, const NodeSettings& settings) : exchange(settings.matching) {
   node::Surroundings world{.rails = make_rails(network, ip, settings.rails),
                            .clock = Network::now,

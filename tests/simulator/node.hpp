@@ -8,13 +8,9 @@
 #include "matching/exchange.hpp"
 #include "node/embedded/embedded_route.hpp"
 #include "tests/simulator/machine.hpp"
+#include "tests/support/pattern.hpp"
 
 namespace sluice::test {
-
-using Payload = std::vector<std::byte>;
-
-// Different for each seed, at every offset.
-Payload pattern(std::size_t size, std::uint64_t seed);
 
 struct NodeSettings {
   std::vector<RailSettings> rails{RailSettings{}};

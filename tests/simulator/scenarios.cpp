@@ -93,7 +93,7 @@ Sharing send_to_one_receiver(std::size_t senders, const Setting& setting) {
   return result;
 }
 
-Rivalry run_beside_tcp(const Setting& setting, bool tcp_first) {
+Rivalry run_beside_tcp(const Setting& setting, bool tcp_first, TcpKind kind) {
   Cluster cluster(1);
   cluster.network.delay = setting.round_trip / 2;
   RailSettings fast = setting.rail;
@@ -107,7 +107,7 @@ Rivalry run_beside_tcp(const Setting& setting, bool tcp_first) {
   std::optional<Stream> stream;
   for (const bool tcp : {tcp_first, !tcp_first}) {
     if (tcp) {
-      tcp_sender.send_to(tcp_receiver);
+      tcp_sender.send_to(tcp_receiver, kind);
     } else {
       stream.emplace(sender, receiver, setting.message_bytes, setting.depth);
     }
@@ -121,7 +121,7 @@ Rivalry run_beside_tcp(const Setting& setting, bool tcp_first) {
                  .tcp = share_of(setting.rail, tcp_receiver.take_bytes(), setting.length)};
 
   tcp_sender.stop();
-  cluster.run_for(setting.length);
+  cluster.run_for(setting.length / 2);
   PingPong small(sender, receiver);
   cluster.run_for(setting.length / 10);
   result.round_trip_afterwards = small.take_quantile(0.5);
@@ -169,17 +169,20 @@ PeerCosts measure_peers(std::size_t peers, std::size_t rails, std::size_t frames
   return costs;
 }
 
-std::size_t measure_channels(std::size_t peers, std::size_t ranks) {
+std::size_t measure_channels(std::size_t peers, std::size_t ranks, Opener opener) {
   Hub hub(peers, 1);
-  std::vector<Locator> targets(ranks);
-  for (Locator& target : targets) target = hub.centre->locator(hub.centre.attach(hub.at_centre));
+  std::vector<dataplane::PortId> ours(ranks);
+  for (dataplane::PortId& port : ours) port = hub.centre.attach(hub.at_centre);
   for (BareEngine* spoke : hub.spokes) {
     for (std::size_t rank = 0; rank < ranks; ++rank) {
-      const dataplane::PortId port = spoke->attach(hub.at_spokes);
-      for (const Locator& target : targets) (*spoke)->open(port, target);
-      hub.cluster.run_for(200us);
+      const dataplane::PortId theirs = spoke->attach(hub.at_spokes);
+      for (const dataplane::PortId port : ours) {
+        opener == Opener::peers ? (*spoke)->open(theirs, hub.centre->locator(port))
+                                : hub.centre->open(port, (*spoke)->locator(theirs));
+      }
     }
   }
+  hub.cluster.run_for(2s);
   EXPECT_EQ(hub.centre->counters().channels.get(), peers * ranks * ranks);
   return hub.weigh_and_remove();
 }

@@ -37,12 +37,12 @@ Sharing send_to_one_receiver(std::size_t senders, const Setting& setting);
 struct Rivalry {
   double sluice = 0;
   double tcp = 0;
-  Duration
-      round_trip_afterwards{};  // a small message's median beside Sluice's flow, `length` after TCP has left
+  // A small message's median beside Sluice's flow, half of `length` after TCP has left.
+  Duration round_trip_afterwards{};
 };
 
 // The second flow starts `stagger` after the first.
-Rivalry run_beside_tcp(const Setting& setting, bool tcp_first);
+Rivalry run_beside_tcp(const Setting& setting, bool tcp_first, TcpKind kind);
 
 // Bytes for each idle connection, in the engine and its handshaker: what channels from so many peers cost
 // beyond as many from one.
@@ -55,8 +55,11 @@ struct PeerCosts {
 
 PeerCosts measure_peers(std::size_t peers, std::size_t rails, std::size_t frames);
 
-// Bytes in an engine that has accepted a channel from each of `ranks` ports on each peer to each of its own.
-std::size_t measure_channels(std::size_t peers, std::size_t ranks);
+enum class Opener : std::uint8_t { peers, ourselves };
+
+// Bytes in an engine with a channel between each of its `ranks` ports and each of as many on every peer, two
+// seconds after they were all opened at once.
+std::size_t measure_channels(std::size_t peers, std::size_t ranks, Opener opener);
 
 // Each node sends to every other, and checks what it gets. Returns the virtual time taken.
 Duration all_to_all(std::size_t nodes);

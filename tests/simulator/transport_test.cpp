@@ -8,6 +8,7 @@
 #include "dataplane/wire/frame.hpp"
 #include "dataplane/wire/pacer.hpp"
 #include "dataplane/wire/received_frames.hpp"
+#include "node/crossbar.hpp"
 #include "tests/simulator/bare_engine.hpp"
 #include "tests/simulator/scenarios.hpp"
 
@@ -46,8 +47,7 @@ TEST(Congestion, ManySendersShareOneReceiverFairlyAndSmallMessagesPass) {
     EXPECT_GT(result.total, 0.9);
     EXPECT_GE(result.slowest_to_fastest, 0.5);
     EXPECT_LT(result.bystanders_p99, 10 * result.idle_round_trip);
-    // These also wait for the heads of their own channel's large messages.
-    EXPECT_LT(result.senders_p99, (rail.cable.mark_bytes != 0 ? 10 : 15) * result.idle_round_trip);
+    EXPECT_LT(result.senders_p99, 10 * result.idle_round_trip);
     EXPECT_EQ(result.overflows, 0U);
   }
 }
@@ -72,19 +72,50 @@ TEST(Congestion, ACrowdThatArrivesOneByOneDoesNotPileQueueUponQueue) {
   EXPECT_EQ(result.overflows, 0U);
 }
 
+TEST(Congestion, JumboFramesShareAShortBufferFairly) {
+  const Sharing result =
+      send_to_one_receiver(64, {.rail{.frame_size = 8972, .cable{.gigabits = 100, .buffer_bytes = 256 << 10}},
+                                .warm_up = 3ms,
+                                .length = 10ms,
+                                .message_bytes = 128 << 10});
+  EXPECT_GT(result.total, 0.9);
+  EXPECT_GE(result.slowest_to_fastest, 0.5);
+}
+
 TEST(Congestion, EachKeepsAQuarterBesideTcpAndTheQueueGoesWithIt) {
-  for (const bool tcp_first : {true, false}) {
-    const Rivalry result = run_beside_tcp({.rail{.cable{.gigabits = 0.1, .buffer_bytes = 150'000}},
-                                           .round_trip = 2ms,
-                                           .warm_up = 0s,
-                                           .length = 3s,
-                                           .message_bytes = 256 << 10,
-                                           .stagger = 300ms},
-                                          tcp_first);
+  struct Case {
+    Duration round_trip;
+    std::size_t buffer_frames;
+    TcpKind kind;
+    bool tcp_first;
+  };
+  for (const Case& each : {Case{2ms, 50, TcpKind::cubic, true}, Case{100us, 20, TcpKind::reno, false},
+                           Case{2ms, 1000, TcpKind::cubic, false}, Case{20ms, 10, TcpKind::reno, true}}) {
+    SCOPED_TRACE(each.buffer_frames);
+    const Rivalry result =
+        run_beside_tcp({.rail{.cable{.gigabits = 0.02, .buffer_bytes = each.buffer_frames * 1538}},
+                        .round_trip = each.round_trip,
+                        .warm_up = 0s,
+                        .length = 6s,
+                        .message_bytes = 256 << 10,
+                        .depth = 16,
+                        .stagger = 500ms},
+                       each.tcp_first, each.kind);
     EXPECT_GT(result.sluice, 0.25);
     EXPECT_GT(result.tcp, 0.25);
-    EXPECT_LT(result.round_trip_afterwards, 3ms);
+    EXPECT_LT(result.round_trip_afterwards, each.round_trip + 3ms);
   }
+}
+
+TEST(Congestion, SendersOnASlowLinkDoNotTakeEachOtherForTcp) {
+  const Sharing result = send_to_one_receiver(8, {.rail{.cable{.gigabits = 0.1}},
+                                                  .round_trip = 2ms,
+                                                  .warm_up = 3s,
+                                                  .length = 1s,
+                                                  .message_bytes = 128 << 10,
+                                                  .stagger = 100ms});
+  EXPECT_GT(result.total, 0.9);
+  EXPECT_LT(result.bystanders_p99, 3 * result.idle_round_trip);
 }
 
 TEST(Congestion, BothDirectionsAreFilledAtOnce) {
@@ -193,6 +224,65 @@ TEST_F(Paths, TrafficLeavesAFailedRailAtOnceAndComesBack) {
     EXPECT_GT(speed(20ms), 1.6);
     EXPECT_EQ(counters(rail).rejoins.get(), fault + 1U);
   }
+}
+
+TEST_F(Paths, ARailThatFailsWhileIdleIsLeftBeforeTheNextMessage) {
+  a = &cluster.add({.rails{gigabit, gigabit}});
+  b = &cluster.add({.rails{gigabit, gigabit}});
+  ASSERT_TRUE(cluster.finish(a->send(a->connect(*b), Tag{}, {})));
+  for (const dataplane::RailIndex rail : std::array<dataplane::RailIndex, 2>{0, 1}) {
+    cluster.network.blocks = [=](NetAddress, NetAddress to, std::size_t) { return rail_of(to.ip) == rail; };
+    cluster.run_for(2 * default_timeout);
+    EXPECT_EQ(counters(rail).paths_down.get(), 1U);
+    const Node::Job& send = a->send(a->connect(*b), Tag{}, {}, {.delivered = true});
+    cluster.run_for(100us);
+    EXPECT_EQ(send.error(), Errc::ok);
+  }
+  EXPECT_TRUE(a->departures.empty() && b->departures.empty());
+}
+
+TEST_F(Paths, AConnectionIsMadeThoughTheRailThatItsAddressNamesIsDead) {
+  cluster.network.blocks = [](NetAddress, NetAddress to, std::size_t) { return rail_of(to.ip) == 0; };
+  start({gigabit, gigabit});
+  cluster.run_for(20ms);
+  EXPECT_GT(speed(20ms), 0.8);
+  cluster.network.blocks = nullptr;
+  cluster.run_for(200ms);
+  EXPECT_GT(speed(20ms), 1.6);
+}
+
+TEST_F(Paths, APeersOtherRailIsGuessedOnlyWhereOurOwnAreNumberedAlike) {
+  const auto twin = [](std::uint32_t other, std::uint16_t port, std::uint32_t peer) {
+    using dataplane::chunk::RailOffer;
+    return dataplane::twin_address(RailOffer{Ipv4{0x0a000105}, 1, 24, 0, 1472, 0},
+                                   RailOffer{Ipv4{other}, port, 24, 0, 1472, 0}, {Ipv4{peer}, 7});
+  };
+  EXPECT_EQ(twin(0xc0a80205, 1, 0x0a000109), (NetAddress{Ipv4{0xc0a80209}, 7}));
+  EXPECT_FALSE(twin(0xc0a80206, 1, 0x0a000109));
+  EXPECT_FALSE(twin(0xc0a80205, 2, 0x0a000109));
+  EXPECT_FALSE(twin(0xc0a80205, 1, 0x0a000309));
+  EXPECT_FALSE(twin(0x0a000105, 1, 0x0a000109));
+}
+
+TEST_F(Paths, ARestartIsNoticedAtOnceThoughThePathHadMovedToAnotherPort) {
+  a = &cluster.add();
+  b = &cluster.add();
+  const Peer peer = a->connect(*b);
+  ASSERT_TRUE(cluster.finish(a->send(peer, Tag{}, {})));
+  cluster.network.blocks = [&](NetAddress from, NetAddress, std::size_t) {
+    return from == a->locator().net();
+  };
+  ASSERT_TRUE(cluster.finish(a->send(peer, Tag{}, {}, {.delivered = true})));
+  cluster.run_for(1ms);
+  ASSERT_EQ(counters(0).port_changes.get(), 1U);
+  cluster.network.blocks = nullptr;
+
+  const Ipv4 ip = b->ip();
+  cluster.kill(*b);
+  cluster.add_at(ip);
+  const Node::Job& send = a->send(peer, Tag{}, {}, {.delivered = true});
+  cluster.run_for(50ms);
+  EXPECT_EQ(send.error(), Errc::peer_died);
 }
 
 TEST_F(Paths, APausedPeerMovesNothing) {
@@ -333,7 +423,8 @@ class Tenants : public testing::Test {
   Tenants() {
     for (std::size_t index = 0; index < 2; ++index) {
       ports[index] = from.attach(senders[index]);
-      targets[index] = to->locator(to.attach(receivers[index]));
+      target_ports[index] = to.attach(receivers[index]);
+      targets[index] = to->locator(target_ports[index]);
     }
   }
 
@@ -363,6 +454,7 @@ class Tenants : public testing::Test {
   BareEngine& from = cluster.add_machine<BareEngine>(settings);
   BareEngine& to = cluster.add_machine<BareEngine>(settings);
   std::array<dataplane::PortId, 2> ports{};
+  std::array<dataplane::PortId, 2> target_ports{};
   std::array<Locator, 2> targets;
 };
 
@@ -425,6 +517,62 @@ TEST_F(Tenants, TheChannelsOfADeadPeerCannotHoldAllOfAPortsCredit) {
   EXPECT_TRUE(cluster.wait_until([&] { return receivers[0].delivered == 10'000; }, 1ms));
 }
 
+TEST_F(Tenants, AnOpenWaitsOnlyForAClosingChannelBetweenTheSameEndpoints) {
+  constexpr std::size_t count = 2000;
+  const ChannelId lingering = open(0);
+  receivers[0].stopped = true;
+  while (from.send(lingering, 1000)) {
+  }
+  from->close(lingering, Errc::peer_closed);
+  from->open(ports[0], targets[0]);
+  from->open(ports[0], targets[1]);
+  for (std::size_t opened = 0; opened < count; ++opened) from->open(ports[1], targets[0]);
+  cluster.run_for(10ms);
+  EXPECT_EQ(to->counters().channels.get(), count + 2);
+
+  const ChannelId before = receivers[0].last_accepted;
+  receivers[0].stopped = false;
+  to->resume(target_ports[0]);
+  cluster.run_for(10ms);
+  EXPECT_NE(receivers[0].last_accepted, before);
+  EXPECT_EQ(to->counters().channels.get(), count + 2);
+}
+
+// A scan of the closing channels for each of these would take minutes.
+TEST_F(Tenants, ThousandsOfChannelsCloseAndOpenAgainAtOnce) {
+  std::vector<ChannelId> channels(30'000);
+  for (int round = 0; round < 2; ++round) {
+    for (ChannelId& channel : channels) {
+      if (round != 0) from->close(channel, Errc::peer_closed);
+      channel = from->open(ports[0], targets[0]);
+    }
+    cluster.run_for(100ms);
+    EXPECT_EQ(from->counters().channels.get(), channels.size());
+    EXPECT_EQ(to->counters().channels.get(), channels.size());
+  }
+}
+
+TEST(Cores, OneThatRelaysToAJammedDeviceMaySleepAndLaterSendsWhatWaited) {
+  Network network(1);
+  std::array<hw::Queues, 1> rails;
+  rails[0].push_back(network.make_rail({Ipv4{1}, default_port}, {}));
+  node::Crossbar crossbar(rails, 2);
+  hw::Driver& relay = *crossbar.station(0).rails()[0];
+  hw::Driver& sender = *crossbar.station(1).rails()[0];
+  sender.reserve()[0].size = 100;
+  sender.transmit(1);
+  EXPECT_FALSE(crossbar.station(0).prepare_sleep());
+
+  network.jammed = [](Ipv4) { return true; };
+  relay.receive();
+  EXPECT_TRUE(crossbar.station(0).prepare_sleep());
+  EXPECT_LT(relay.wait_descriptor(), 0);
+  network.jammed = nullptr;
+  relay.receive();
+  EXPECT_EQ(crossbar.station(0).take_work(), 1U);
+  EXPECT_GE(relay.wait_descriptor(), 0);
+}
+
 TEST(Pacer, FramesThatPassWithoutLeaveRunUpNoDebt) {
   dataplane::Pacer pacer;
   const Instant now{1h};
@@ -470,7 +618,8 @@ TEST(Scale, AnIdleConnectionCostsUnderAKibibyte) { EXPECT_LT(measure_connection(
 TEST(Scale, ChannelsFitEightThousandToAMebibyte) {
   constexpr std::size_t ranks = 64;
   constexpr std::size_t peers = 25;
-  EXPECT_LT(measure_channels(peers, ranks), peers * ranks * ranks * (1 << 20) / 8000);
+  for (const Opener opener : {Opener::peers, Opener::ourselves})
+    EXPECT_LT(measure_channels(peers, ranks, opener), peers * ranks * ranks * (1 << 20) / 8000);
 }
 
 TEST(ReceivedFrames, NeverTakeANumberTwiceHoweverFarNumbersJump) {
