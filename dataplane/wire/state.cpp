@@ -9,7 +9,7 @@
 namespace sluice::dataplane {
 namespace {
 
-constexpr std::size_t burst_of_activities = 4096;
+constexpr std::size_t burst_of_activities = 1024;
 constexpr Duration tidy_interval = std::chrono::seconds(1);
 
 // If most slots are unused, frees those past the last live one, and has the lowest used next. Returns how
@@ -134,7 +134,7 @@ void State::remove_activity(Channel& channel) {
 }
 
 void State::retire_idle_activities(Instant now) {
-  const bool after_a_burst = activities.size() > burst_of_activities;
+  const bool after_a_burst = activities.size() + sent.size() > burst_of_activities;
   activities.for_each([&](Slot, const Activity& activity) {
     Channel& channel = channels.at(activity.channel);
     if (is_idle(channel, activity)) remove_activity(channel);
