@@ -44,9 +44,11 @@ class Assist {
   void ring() const { bell_.raise(); }
 
   // An endpoint that is being called need not be asked before `when`. Putting the alarm off costs a tenth
-  // of what a wake-up would. There is one alarm, so this does nothing while several endpoints are in use.
-  void postpone(Instant when) const {
-    if (attended_.load(std::memory_order_relaxed) == 1) set_alarm(when);
+  // of what a wake-up would. There is one alarm, so this fails while several endpoints are in use.
+  [[nodiscard]] bool postpone(Instant when) const {
+    const bool alone = attended_.load(std::memory_order_relaxed) == 1;
+    if (alone) set_alarm(when);
+    return alone;
   }
 
  private:

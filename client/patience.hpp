@@ -1,5 +1,5 @@
 // How soon the assist stands in for an application that stops calling. The endpoint's lock guards it, but
-// the assist may read `ask_after` and `time_to_answer` without.
+// the assist may read the three times without.
 #pragma once
 
 #include <atomic>
@@ -11,16 +11,26 @@ namespace sluice::client {
 // An application that polls tends the endpoint now and then, and puts the assist's alarm off. When the alarm
 // rings, the assist asks for a sign of life, and stands in if none comes: all within a millisecond.
 //
-// Moving an alarm that near reprograms the processor's timer, which takes over 10 µs in a virtual machine,
-// and on a crowded core each wake-up is taken from another's work. So the assist waits longer there, and
-// after the application has called without a pause for ten times what that wait could cost it.
+// It waits longer on a crowded core, where each wake-up is taken from another's work. It also does while the
+// endpoint coasts, which is after a long run of calls that gave the assist nothing to finish: moving a near
+// alarm reprograms the processor's timer, which takes over 10 µs in a virtual machine.
 class Patience {
  public:
-  // `urgent` says that others could be kept waiting for what only this process can send.
-  void tended(Instant now, bool crowded, bool urgent) {
-    if (now - last_.exchange(now, std::memory_order_relaxed) > pause) calling_since_ = now;
-    relaxed_.store(!urgent && (crowded || now - calling_since_ > long_run), std::memory_order_relaxed);
+  struct Scene {
+    bool crowded = false;
+    bool holds_frames = false;  // which only this process can send
+    bool needs_assist = false;  // it has work that the assist would finish, or had to be asked
+  };
+
+  void tended(Instant now, Scene scene) {
+    const bool paused = now - last_.exchange(now, std::memory_order_relaxed) > pause;
+    if (paused || scene.needs_assist || scene.holds_frames) run_began_ = now;
+    coasting_ = now - run_began_ > long_run;
+    relaxed_.store(coasting_ || (scene.crowded && !scene.holds_frames), std::memory_order_relaxed);
   }
+
+  // If so, tend as soon as there is work that the assist would finish.
+  [[nodiscard]] bool coasting() const { return coasting_; }
 
   [[nodiscard]] bool tending_is_due(Instant now) const {
     return now - last_.load(std::memory_order_relaxed) >= (relaxed() ? Micros(900) : Micros(500));
@@ -39,7 +49,8 @@ class Patience {
   // Relaxed throughout: they only say when to look next.
   std::atomic<Instant> last_{};
   std::atomic<bool> relaxed_{false};
-  Instant calling_since_{};
+  bool coasting_ = false;
+  Instant run_began_{};
 };
 
 }  // namespace sluice::client

@@ -46,13 +46,17 @@ std::size_t Session::tend(Instant now) {
 
 std::size_t Session::attend() {
   if (std::exchange(keep_away_, false) || !routes_) return 0;
-  if (attention_.exchange(Attention::given, std::memory_order_relaxed) == Attention::replaced) assist_.ring();
+  const Attention before = attention_.exchange(Attention::given, std::memory_order_relaxed);
+  if (before == Attention::replaced) assist_.ring();
   const Instant now = Clock::now();
   const std::size_t work = tend(now);
-  // What an embedded engine holds back, only this process can send.
-  const bool urgent = embedded_ && exchange_.ways()[raw(matching::WayKind::engine)].channels != 0;
-  patience_.tended(now, idler_.core_is_crowded(), urgent);
-  assist_.postpone(patience_.ask_at());
+  const Duration wait_before = patience_.ask_after();
+  patience_.tended(
+      now, {.crowded = idler_.core_is_crowded(),
+            .holds_frames = embedded_ && exchange_.ways()[raw(matching::WayKind::engine)].channels != 0,
+            .needs_assist = before != Attention::given || exchange_.has_lasting_work()});
+  // With several endpoints only the assist sets the alarm, which may now be too far off.
+  if (!assist_.postpone(patience_.ask_at()) && patience_.ask_after() < wait_before) assist_.ring();
   return work;
 }
 

@@ -121,7 +121,8 @@ class Session final : private Assisted {
   }
 
   void leave() {
-    if (attention_.load(std::memory_order_relaxed) != Attention::given) [[unlikely]] {
+    if (attention_.load(std::memory_order_relaxed) != Attention::given ||
+        (patience_.coasting() && exchange_.has_lasting_work())) [[unlikely]] {
       attend();
     }
     release();
@@ -156,10 +157,10 @@ class Session final : private Assisted {
   std::uint32_t busy_passes_ = 0;
   std::size_t unpolled_ = 0;
   Idler idler_;
+  Patience patience_;
   matching::Exchange exchange_;
   std::optional<Routes> routes_;  // until closed
 
-  Patience patience_;
   std::atomic<std::uint32_t> yielding_{0};
   Instant answer_by_{};  // the assist's own
 

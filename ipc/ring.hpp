@@ -205,10 +205,10 @@ class RingReader {
     return {};
   }
 
-  // Whether `peek` would find no entry, and no new fault. Relaxed: `peek` does the ordering.
+  // Whether `peek` would find no entry, and the ring is sound. Relaxed: `peek` does the ordering.
   [[nodiscard]] bool vacant() const {
-    return ring_format::vacant(shared_word(next_slot()).load(std::memory_order_relaxed), position_,
-                               capacity_);
+    return !corrupt() && ring_format::vacant(shared_word(next_slot()).load(std::memory_order_relaxed),
+                                             position_, capacity_);
   }
 
   // Frees the entry that `peek` returned. True if the writer asked to be woken, once for each request.

@@ -72,7 +72,7 @@ Ticket Exchange::send(Report report, Context context, Peer handle, Tag tag, cons
   const Ticket ticket = receive.ticket;
   receive.target = fresh_copy(buffer);
   receive.status.peer = source;
-  receive.status.tag = filter.tag;
+  receive.status.tag = Tag{raw(filter.tag) & filter.mask};
   state_.set_deadline(receive, deadline);
   if (error == Errc::ok && peer != nullptr)
     error = peer->phase == Remote::Phase::live ? Errc::ok : peer->cause;

@@ -41,7 +41,7 @@ class Exchange {
                                              const Buffer& buffer, Deadline deadline) {
     Remote* const peer = state_.peers.find(source);
     const bool live = peer != nullptr ? peer->phase == Remote::Phase::live : source == any_peer;
-    if (!live || halted_ != Errc::ok || deadline != never) [[unlikely]] {
+    if (!live || halted_ != Errc::ok || deadline != never || buffer.size() > always_eager) [[unlikely]] {
       return receive(Report::completion, context, source, filter, buffer, deadline);
     }
     if (Arrival* const found = find_unexpected(peer, filter)) return receiver_.take(context, buffer, *found);
@@ -104,6 +104,9 @@ class Exchange {
   Status& complete_send(Context context) { return state_.complete(Completion::Kind::send, context); }
   [[nodiscard]] std::uint64_t events() const { return state_.events; }
 
+  // Whether there is more to do than to take small messages as they come.
+  [[nodiscard]] bool has_lasting_work() const { return state_.operations.size() != 0 || one_sided_.used(); }
+
   // Call this after polling the routes. Returns the work done.
   std::size_t advance() {
     std::size_t work = 0;
@@ -128,6 +131,8 @@ class Exchange {
   void report(Statistics& statistics) const;
 
  private:
+  // No route announces a message this short, unless it is synchronous or its receiver is full.
+  static constexpr std::size_t always_eager = 4 << 10;
   // Set in the ticket of a bare receive, and in no index.
   static constexpr std::uint64_t bare_ticket = std::uint64_t{1} << 31U;
 

@@ -4,6 +4,7 @@ namespace sluice::matching {
 
 bool OneSided::expose(Key key, const Exposure& region, std::optional<Backing> backing,
                       std::shared_ptr<void> pinned) {
+  note_use();
   if (!regions_.try_emplace(key, region).second) return false;
   if (pinned != nullptr) pinned_[key] = std::move(pinned);
   if (!backing || region.tally != nullptr || region.size == 0) return true;

@@ -29,6 +29,7 @@ class OneSided final : private rma::Origin::Listener {
   std::size_t advance() { return used_ ? advance_all() : 0; }
   // Whether anything waits for what may come with no event.
   [[nodiscard]] bool starved() const;
+  [[nodiscard]] bool used() const { return used_; }
   void note_use() { used_ = true; }
 
   Status& ended(rma::Owner owner, Completion::Kind kind) override;

@@ -33,8 +33,8 @@ struct Transfer {
 
 struct OfPeer : Hook {};
 
-// All that a posted receive needs, if it has no deadline and ends in a completion. Such a one is bare: it
-// becomes an Operation only if a whole message does not end it.
+// All that a posted receive needs, if it is short, has no deadline and ends in a completion. Such a one is
+// bare: it becomes an Operation only if a whole message does not end it.
 struct Receive : Posting, OfPeer {
   Context context{};
   Buffer target;  // what is left to fill

@@ -144,9 +144,10 @@ int CompletionQueue::signal() {
 
 // It leaves at least half free, so that moving entries costs a constant for each.
 [[gnu::noinline]] void CompletionQueue::make_room() {
+  const std::ptrdiff_t first = head_ - entries_.begin();
   const std::ptrdiff_t held = tail_ - head_;
-  if (head_ != entries_.begin()) std::copy(head_, tail_, entries_.begin());
-  entries_.resize(std::max<std::size_t>(entries_.size(), 2 * held));
+  entries_.resize(std::max<std::size_t>(entries_.size(), 2 * held));  // first, since it may throw
+  if (first != 0) std::copy_n(entries_.begin() + first, held, entries_.begin());
   head_ = entries_.begin();
   tail_ = head_ + held;
 }

@@ -228,8 +228,8 @@ TEST_P(Messages, ACancelThatRacesWithTheMatchGivesOneCompletion) {
 }
 
 TEST_P(Messages, PostedReceivesEndOnceEachHoweverTheyEnd) {
-  const Payload message = pattern(large, 3);
-  Payload whole(large);
+  const Payload message = pattern(1000, 3);
+  Payload whole(message.size());
   std::array<std::byte, 2> narrow{};
   const Ticket cancelled = b.post_receive(Context{0}, to_a, Tag{0}, {});
   const Ticket spent = b.post_receive(Context{1}, to_a, Tag{1}, narrow);
@@ -244,7 +244,7 @@ TEST_P(Messages, PostedReceivesEndOnceEachHoweverTheyEnd) {
               std::tuple(Context{number}, Tag{number}, error, peer));
   };
 
-  Request send = a.send(to_b, Tag{2}, message);
+  Request send = a.send(to_b, Tag{2}, message, {.synchronous = true});
   expect_end(2, Errc::ok, to_a);
   EXPECT_TRUE(send.wait().ok() && whole == message);
   EXPECT_TRUE(a.send(to_b, Tag{1}, {message.data(), 3}).wait().ok());

@@ -96,6 +96,16 @@ TEST(Ring, ShowsNothingOfAnEntryThatWasNeverCommitted) {
   EXPECT_FALSE(ring.reader.corrupt());
 }
 
+TEST(Ring, NeverLooksVacantAgainOnceItWasCorrupt) {
+  Ring ring(small);
+  const auto header = shared_word(ring.writer.reserve(0) - ring_format::header_size);
+  EXPECT_TRUE(ring.reader.vacant());
+  header.store(~std::uint64_t{0});
+  EXPECT_FALSE(ring.reader.vacant() || ring.reader.peek());
+  header.store(0);
+  EXPECT_FALSE(ring.reader.vacant());
+}
+
 TEST(Ring, WakesEachSideOnceForEachRequest) {
   Ring ring(small);
   ASSERT_TRUE(ring.reader.request_wake());

@@ -183,21 +183,22 @@ TEST(Records, NonsenseEndsEveryOperationExactlyOnce) {
   }
 }
 
-TEST(Patience, LastsAMillisecondUnlessCallsHaveLongBeenUnbrokenOrTheCoreIsCrowded) {
+TEST(Patience, LastsAMillisecondUnlessTheEndpointCoastsOrTheCoreIsCrowded) {
   using namespace std::chrono_literals;
   client::Patience patience;
   Instant now = Instant{} + 1h;
-  const auto call_for = [&](Duration length, bool crowded, bool urgent) {
-    for (const Instant end = now + length; now < end;) patience.tended(now += 500us, crowded, urgent);
+  const auto call_for = [&](Duration length, client::Patience::Scene scene = {}) {
+    for (const Instant end = now + length; now < end;) patience.tended(now += 500us, scene);
     return patience.ask_at() + patience.time_to_answer() - now;
   };
-  EXPECT_LE(call_for(99ms, false, false), 1ms);
-  EXPECT_EQ(call_for(2ms, false, false), 10ms);
-  EXPECT_LE(call_for(1s, true, true), 1ms);
+  EXPECT_LE(call_for(99ms), 1ms);
+  EXPECT_EQ(call_for(2ms), 10ms);
+  EXPECT_LE(call_for(1ms, {.needs_assist = true}), 1ms);
+  EXPECT_LE(call_for(99ms), 1ms);
   now += 3ms;
-  EXPECT_LE(call_for(99ms, false, false), 1ms);
-  now += 3ms;
-  EXPECT_EQ(call_for(1ms, true, false), 10ms);
+  EXPECT_LE(call_for(99ms), 1ms);
+  EXPECT_LE(call_for(1s, {.crowded = true, .holds_frames = true}), 1ms);
+  EXPECT_EQ(call_for(1ms, {.crowded = true, .needs_assist = true}), 10ms);
 }
 
 }  // namespace
