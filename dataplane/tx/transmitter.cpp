@@ -67,8 +67,8 @@ std::size_t Transmitter::serve_prompt(Rail& rail, Instant now) {
   std::size_t used = 0;
   while (used < burst.size() && !rail.prompt.empty()) {
     const std::uint32_t index = rail.prompt.pop_front(state_.paths);
-    // It is next anyway, and a run of frames is cheaper in one piece.
-    if (index == rail.backlog.front()) continue;
+    // With one port it is next anyway, and a run of frames is cheaper in one piece.
+    if (index == rail.backlog.front() && state_.ports.size() <= 1) continue;
     const bool alone = rail.idle();
     if (alone && has_run(state_, state_.paths.at(index))) {
       state_.defer(index);  // where it can have a loan

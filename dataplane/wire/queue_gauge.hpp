@@ -39,7 +39,11 @@ class QueueGauge {
     return std::exchange(standing_, unknown);
   }
 
-  void lull_began() { lull_rounds_ = rounds_to_see_lull; }
+  void lull_began() {
+    lull_rounds_ = rounds_to_see_lull;
+    // A longest round trip that no overflow bears out may have been a host's pause.
+    if (overflows_ < sure && highest_ > lowest_) highest_ -= (highest_ - lowest_) / 4;
+  }
   // It is our own kind that overflows the buffer, since the queue goes when they pause.
   [[nodiscard]] bool crowded() const { return overflows_ >= sure && went_with_lull_; }
 

@@ -14,18 +14,9 @@
 
 #include "core/bytes.hpp"
 #include "core/error.hpp"
+#include "tests/support/pattern.hpp"
 
 namespace sluice::test {
-
-// No two words of it are alike, nor like those of another seed.
-inline std::vector<std::byte> pattern(std::size_t size, std::uint64_t seed) {
-  std::vector<std::byte> bytes(size + 8);
-  std::byte* const start = bytes.data();
-  for (std::size_t at = 0; at < size; at += 8)
-    store(start + at, ((seed << 32U) + at + 1) * 0x9e3779b97f4a7c15);
-  bytes.resize(size);
-  return bytes;
-}
 
 struct ChannelMapping {
   MutableBytes bytes;

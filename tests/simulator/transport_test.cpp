@@ -82,6 +82,19 @@ TEST(Congestion, JumboFramesShareAShortBufferFairly) {
   EXPECT_GE(result.slowest_to_fastest, 0.5);
 }
 
+TEST(Congestion, OneLongRoundTripDoesNotHideOverflowForGood) {
+  dataplane::QueueGauge gauge;
+  gauge.sample(20us);
+  gauge.sample(5ms);
+  for (int lull = 0; lull < 50; ++lull) {
+    gauge.lull_began();
+    gauge.sample(40us);
+    gauge.lost();
+  }
+  EXPECT_GE(gauge.room(), 20us);
+  EXPECT_LE(gauge.room(), 27us);
+}
+
 TEST(Congestion, EachKeepsAQuarterBesideTcpAndTheQueueGoesWithIt) {
   struct Case {
     Duration round_trip;
