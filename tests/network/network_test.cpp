@@ -248,7 +248,8 @@ TEST_F(Network, SendsThatTheKernelRefusesAreCountedAndMadeUpFor) {
   drop(hosts->a, "output", "meta l4proto udp numgen inc mod 10 0");
   echo(*client, peer, 50);
   EXPECT_GT(daemon->metric("sluice_retransmitted_frames_total"), 0);
-  EXPECT_GT(daemon->metric(R"(sluice_dropped_frames_total{cause="send_failure")"), 1);
+  EXPECT_GT(daemon->metric(R"(sluice_dropped_frames_total{cause="send_failure",core="0",rail="udp:wire"})"),
+            1);
   const std::string log = daemon->process().err();
   EXPECT_NE(log.find("not permitted"), std::string::npos) << log;
   EXPECT_EQ(log.find("not permitted"), log.rfind("not permitted")) << log;
