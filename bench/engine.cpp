@@ -1,5 +1,6 @@
 // The engine alone: two of them in one thread, joined by a driver that hands fragments over in place. It
-// prints what each side spends on a frame and on a record. An argument sets the number of rounds, and a second one slows the engines' clock.
+// prints what each side spends on a frame and on a record. An argument sets the number of rounds, and a
+// second one slows the engines' clock.
 #include <fmt/core.h>
 
 #include <array>

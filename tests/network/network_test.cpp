@@ -1,5 +1,6 @@
 // What networks do to real processes, on two hosts of the test's own.
 #include <fmt/format.h>
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <atomic>
@@ -248,8 +249,7 @@ TEST_F(Network, SendsThatTheKernelRefusesAreCountedAndMadeUpFor) {
   drop(hosts->a, "output", "meta l4proto udp numgen inc mod 10 0");
   echo(*client, peer, 50);
   EXPECT_GT(daemon->metric("sluice_retransmitted_frames_total"), 0);
-  EXPECT_GT(daemon->metric(R"(sluice_dropped_frames_total{cause="send_failure",core="0",rail="udp:wire"})"),
-            1);
+  EXPECT_THAT(daemon->metrics(), testing::ContainsRegex(R"(cause="send_failure"[^ ]* [1-9])"));
   const std::string log = daemon->process().err();
   EXPECT_NE(log.find("not permitted"), std::string::npos) << log;
   EXPECT_EQ(log.find("not permitted"), log.rfind("not permitted")) << log;

@@ -181,7 +181,8 @@ TEST(Host, AChecksumLeavesNoVectorStateToSlowTheApplication) {
   constexpr unsigned upper_halves = 1U << 2U | 1U << 6U;
   std::array<unsigned, 4> words{};
   auto& [low, unused, also_unused, high] = words;
-  if (__get_cpuid_count(xsave_leaf, 1, &low, &unused, &also_unused, &high) == 0 || (low & tells_state_in_use) == 0)
+  if (__get_cpuid_count(xsave_leaf, 1, &low, &unused, &also_unused, &high) == 0 ||
+      (low & tells_state_in_use) == 0)
     GTEST_SKIP() << "this processor does not say which of its state is in use";
   // Switching threads may mark the state as used, but not each time.
   const std::vector<std::byte> frame(1472);

@@ -7,6 +7,7 @@
 #include "dataplane/setup/pairing.hpp"
 #include "dataplane/wire/frame.hpp"
 #include "dataplane/wire/pacer.hpp"
+#include "dataplane/wire/queue_gauge.hpp"
 #include "dataplane/wire/received_frames.hpp"
 #include "node/crossbar.hpp"
 #include "tests/simulator/bare_engine.hpp"
