@@ -204,9 +204,16 @@ TEST(Crowd, ShortLivedClientsLeaveMemoryFlat) {
     }
   };
   visits(200);
-  const long before = anonymous_kib(daemon);
-  visits(2000);
-  EXPECT_LT(anonymous_kib(daemon) - before, 128);
+  const auto growth = [&] {
+    const long before = anonymous_kib(daemon);
+    visits(2000);
+    return anonymous_kib(daemon) - before;
+  };
+  // A leak grows every time. The allocator's caches, in the threads that close descriptors, fill once.
+  constexpr long flat = 128;
+  if (growth() >= flat) {
+    EXPECT_LT(growth(), flat);
+  }
 }
 
 TEST(Crowd, SixtyFourRanksStartAnAllToAllAtOnce) {
