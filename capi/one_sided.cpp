@@ -1,4 +1,6 @@
 // The C API: regions and one-sided operations.
+#include <cstring>
+
 #include "capi/convert.hpp"
 
 using namespace sluice;
@@ -14,10 +16,17 @@ struct sluice_region {  // NOLINT(readability-identifier-naming): C's name
 
 namespace {
 
-// By reference, since C lets them hold values that C++ may not load.
+// By its bytes, since C lets an enum hold values that C++ may not load.
+template <class Enum>
+bool at_most(const Enum& value, Enum last) {
+  unsigned number = 0;
+  static_assert(sizeof value == sizeof number);
+  std::memcpy(&number, &value, sizeof number);
+  return number <= last;
+}
+
 bool exist(const sluice_op& op, const sluice_number& type) {
-  return std::bit_cast<unsigned>(op) <= SLUICE_OP_SWAP_IF_GREATER_OR_EQUAL &&
-         std::bit_cast<unsigned>(type) <= SLUICE_LONG_DOUBLE;
+  return at_most(op, SLUICE_OP_SWAP_IF_GREATER_OR_EQUAL) && at_most(type, SLUICE_LONG_DOUBLE);
 }
 
 }  // namespace

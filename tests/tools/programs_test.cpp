@@ -63,7 +63,7 @@ TEST(Library, HasACFunctionForEachMemberOfEndpointAndWindow) {
   for (std::string line; std::getline(lines, line);) {
     for (const auto& [scope, prefix] :
          {std::pair{"sluice::Endpoint::", "sluice_"}, {"sluice::Window::", "sluice_window_"}}) {
-      if (!line.starts_with(scope)) continue;
+      if (!line.starts_with(scope) || line.find('(') == std::string::npos) continue;
       const std::string member = line.substr(0, line.find_first_of("([")).substr(std::strlen(scope));
       if (member.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") != std::string::npos) continue;
       const std::string name = prefix + member;
