@@ -144,8 +144,11 @@ void Connector::on_stray(const ControlFrame& frame, ConnectionId id) {
   if (frame.size < hello_frame_size + (outbox_.seals(peering->at.rail) ? tag_size : 0)) return;
   // The peer's last Hello was lost or is late, and it will say no more of them unless we ask.
   Destination to = peering->at;
-  // When it is trying other ways, the fault may be on ours.
-  if (frame.remote != to.remote && to.rail != outbox_.local_rail()) to.flow = ++peering->detours % flow_count;
+  if (frame.rail != to.rail && to.rail != outbox_.local_rail()) {
+    to = {frame.rail, frame.remote, to.engine};  // the rail of its Hello may have failed
+  } else if (frame.remote != to.remote && to.rail != outbox_.local_rail()) {
+    to.flow = ++peering->detours % flow_count;  // when it is trying other ways, the fault may be on ours
+  }
   say_hello(id, to);
 }
 

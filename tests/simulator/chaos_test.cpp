@@ -297,6 +297,21 @@ TEST(Chaos, MessagesArriveOnceInOrderAndWholeOrFailAndNothingIsLeft) {
   for_each_seed(300, [](std::uint64_t seed) { EndpointTrial(seed).run(); });
 }
 
+TEST(Handshake, EndsByAnotherRailWhereverInItTheFirstDies) {
+  for (int frames_that_pass = 0; frames_that_pass < 5; ++frames_that_pass) {
+    Cluster cluster(1);
+    const NodeSettings settings{.rails = std::vector<RailSettings>(2)};
+    Node& from = cluster.add(settings);
+    Node& to = cluster.add(settings);
+    cluster.network.blocks = [left = frames_that_pass](NetAddress, NetAddress address, std::size_t) mutable {
+      return rail_of(address.ip) == 0 && left-- <= 0;
+    };
+    const Node::Job& send = from.send(from.connect(to), Tag{}, {}, {.delivered = true});
+    ASSERT_TRUE(cluster.wait_until([&] { return send.status.has_value(); }, 100ms)) << frames_that_pass;
+    EXPECT_EQ(send.error(), Errc::ok);
+  }
+}
+
 // A daemon's client: it has many channels, and at times no room.
 class Tenant final : public CountingListener {
  public:
