@@ -35,6 +35,15 @@ class PerfByHand : public testing::Test {
     return {verdict.data(), last_size_};
   }
 
+  void finish_with_one_error(const Process& client) {
+    receive<std::uint64_t>(data_tag);
+    const Tally tally{.messages = 1, .last = 1};
+    send(tally_tag, bytes_of(tally));
+    const Outcome outcome = client.wait();
+    EXPECT_EQ(outcome.exit_code, 1);
+    EXPECT_EQ(json::parse(outcome.out).at("errors"), 1);
+  }
+
   Process accept(Command arguments) {
     endpoint_.publish(service_name);
     arguments.insert(arguments.end(), {loopback(port_), "--seconds", "1e-9", "--verify", "--json"});
@@ -106,12 +115,7 @@ TEST_F(PerfByHand, AClientChecksEchoes) {
   const Process client = accept({"--test", "latency"});
   const std::uint64_t damaged = receive<std::uint64_t>(data_tag) ^ 1;
   send(data_tag, bytes_of(damaged));
-  receive<std::uint64_t>(data_tag);
-  const Tally tally{.messages = 1, .last = 1};
-  send(tally_tag, bytes_of(tally));
-  const Outcome outcome = client.wait();
-  EXPECT_EQ(outcome.exit_code, 1);
-  EXPECT_EQ(json::parse(outcome.out).at("errors"), 1);
+  finish_with_one_error(client);
 }
 
 class PerfFetching : public PerfByHand, public testing::WithParamInterface<const char*> {};
@@ -119,12 +123,7 @@ INSTANTIATE_TEST_SUITE_P(Tests, PerfFetching, testing::Values("get", "atomic"));
 
 TEST_P(PerfFetching, AClientChecksWhatItFetches) {
   const Process client = accept({"--test", GetParam(), "--window", "1"});
-  receive<std::uint64_t>(data_tag);
-  const Tally tally{.messages = 1, .last = 1};
-  send(tally_tag, bytes_of(tally));
-  const Outcome outcome = client.wait();
-  EXPECT_EQ(outcome.exit_code, 1);
-  EXPECT_EQ(json::parse(outcome.out).at("errors"), 1);
+  finish_with_one_error(client);
 }
 
 TEST_F(PerfByHand, TheListenerChecksTheLastPutToEachSlot) {
