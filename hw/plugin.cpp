@@ -6,6 +6,8 @@
 #include <array>
 #include <csignal>
 #include <filesystem>
+#include <map>
+#include <mutex>
 
 #include "core/error.hpp"
 
@@ -57,11 +59,7 @@ log::Level log_level() {
   return log::Level::error;
 }
 
-}  // namespace
-
-bool plugin_is_installed(std::string_view driver) { return !find_plugin(driver).empty(); }
-
-const Plugin& load_plugin(std::string_view driver) {
+const Plugin& load_from_file(std::string_view driver) {
   const fs::path path = find_plugin(driver);
   if (path.empty()) {
     fail(Errc::system_failure,
@@ -79,6 +77,20 @@ const Plugin& load_plugin(std::string_view driver) {
     fail(Errc::system_failure, "{} is from another version of Sluice; install the two together",
          path.string());
   }
+  return *plugin;
+}
+
+}  // namespace
+
+bool plugin_is_installed(std::string_view driver) { return !find_plugin(driver).empty(); }
+
+// Once only, since a daemon that has dropped root may no longer reach the file when it reopens a rail.
+const Plugin& load_plugin(std::string_view driver) {
+  static std::mutex mutex;
+  static std::map<std::string, const Plugin*> loaded;
+  const std::scoped_lock lock(mutex);
+  const Plugin*& plugin = loaded[std::string(driver)];
+  if (plugin == nullptr) plugin = &load_from_file(driver);
   plugin->set_log_level(log_level());
   return *plugin;
 }
